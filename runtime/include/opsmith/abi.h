@@ -1,0 +1,279 @@
+// The C boundary between an op library and its host. No exception and no C++ type crosses it.
+//
+// A library is a table of ops behind one entry point, `opsmith_library`. A host runs an op by
+// calling `make_proto` once, and then `check_attrs`, `infer` and a kernel for each call.
+#pragma once
+
+// NOLINTBEGIN(modernize-*): this header is also C.
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// Raised by any change to this file that a built library would notice.
+#define OPSMITH_ABI_VERSION 1
+
+#define OPSMITH_MAX_RANK 16
+#define OPSMITH_MAX_TYPES 8
+
+// A dim, or a size that depends on one, that is not known until run time.
+#define OPSMITH_UNKNOWN INT64_MIN
+
+enum OpsmithDType {
+  kOpsmithBool,
+  kOpsmithUInt8,
+  kOpsmithInt8,
+  kOpsmithInt32,
+  kOpsmithInt64,
+  kOpsmithFloat16,
+  kOpsmithBFloat16,
+  kOpsmithFloat32,
+  kOpsmithFloat64,
+};
+
+enum OpsmithDevice { kOpsmithCpu, kOpsmithCuda };
+
+// ---- Arguments. The host owns all of them; they live until the call returns.
+
+typedef struct OpsmithTensor {
+  void* data;              // Aligned to the element. Null if the call needs only the shape.
+  const int64_t* shape;    // `rank` dims.
+  const int64_t* strides;  // In elements. Null if the tensor is dense and row-major.
+  int64_t size;            // The product of `shape`.
+  int32_t rank;
+  int32_t dtype;  // An OpsmithDType.
+} OpsmithTensor;
+
+// The tensors of one input or output: none if it is absent, any number if it is a list.
+typedef struct OpsmithSlot {
+  OpsmithTensor* items;
+  int64_t count;
+} OpsmithSlot;
+
+enum OpsmithValueKind {
+  kOpsmithNone,
+  kOpsmithBoolean,  // `integer`, 0 or 1.
+  kOpsmithInteger,  // `integer`. Also an enum's index, a dtype, an axis and a block.
+  kOpsmithReal,     // `real`.
+  kOpsmithText,     // `data` points to `count` bytes of UTF-8.
+  kOpsmithIntegers,  // `data` points to `count` int64_t.
+  kOpsmithReals,     // `data` points to `count` doubles.
+  kOpsmithValues,    // `data` points to `count` OpsmithValue.
+};
+
+// An attr, or a size that the shape function worked out.
+typedef struct OpsmithValue {
+  int32_t kind;  // An OpsmithValueKind.
+  int64_t count;
+  union {
+    int64_t integer;
+    double real;
+    const void* data;
+  };
+} OpsmithValue;
+
+// One call. Each array follows the order of the op's proto.
+typedef struct OpsmithArgs {
+  OpsmithSlot* inputs;
+  // Filled by `infer`. The host may then empty a slot, or null the data of a list item, of an
+  // output that is `on_request`.
+  OpsmithSlot* outputs;
+  OpsmithValue* attrs;  // Of the declared types. `infer` makes axes non-negative.
+  OpsmithValue* sizes;  // Set by `infer` for the kernel; opaque to the host.
+} OpsmithArgs;
+
+// ---- Errors. A function that reports one returns non-zero.
+
+typedef struct OpsmithDetail {
+  const char* name;
+  OpsmithValue value;
+} OpsmithDetail;
+
+// The host prints it as "op: <text with each {} filled by a value> (name = value, ...) [where]".
+typedef struct OpsmithFault {
+  const char* text;   // Each "{}" takes the value of the next detail that has no name.
+  const char* note;   // The spec author's own words, printed as they are; or null.
+  const char* where;  // "file:line" of the rule; null for the op as a whole.
+  const OpsmithDetail* details;
+  int32_t detail_count;
+} OpsmithFault;
+
+typedef struct OpsmithReporter {
+  // Copies what it needs. Safe from any thread; the first fault of a call is kept.
+  void (*report)(struct OpsmithReporter* self, const OpsmithFault* fault);
+} OpsmithReporter;
+
+// ---- The schema. All pointers are to static data of the library, except that a default is
+// copied before `add_attr` returns.
+
+typedef struct OpsmithTypeInfo {
+  const char* name;
+  uint32_t dtypes;  // Bit d is set if dtype d is allowed.
+  const char* where;
+} OpsmithTypeInfo;
+
+typedef struct OpsmithTensorInfo {
+  const char* name;
+  const char* type;   // The name of a type variable, a dtype attr or a dtype.
+  const char* shape;  // As the spec has it, such as "[N, D]"; null for any shape.
+  const char* where;
+  const char* doc;
+  bool accumulator;   // acc(type): float32 where `type` is a half type.
+  bool dispensable;   // May be absent.
+  bool duplicable;    // A list.
+  bool mutated;       // An input that is updated in place.
+  bool strided;       // The kernel takes any strides.
+  bool random;        // An int64[2] (seed, counter) input that wrappers fill.
+  bool intermediate;  // An output that only the grad op sees.
+  bool on_request;    // An output that the host may decline.
+  // An input's data is not read on behalf of the outputs whose bits are set here. All bits are
+  // set if only its shape is ever used.
+  uint64_t unread_by;
+} OpsmithTensorInfo;
+
+enum OpsmithAttrType {
+  kOpsmithAttrInt,
+  kOpsmithAttrFloat,
+  kOpsmithAttrScalar,
+  kOpsmithAttrBool,
+  kOpsmithAttrStr,
+  kOpsmithAttrDType,
+  kOpsmithAttrBlock,
+  kOpsmithAttrEnum,
+  kOpsmithAttrAxis,
+};
+
+typedef struct OpsmithAttrInfo {
+  const char* name;
+  int32_t type;  // An OpsmithAttrType; of the items, for a list.
+  const char* where;
+  const char* doc;
+  const char* choices;  // An enum's names, separated by spaces.
+  bool list;
+  int32_t length;  // Of a fixed-length list; otherwise 0.
+  bool optional;   // May be None.
+  bool has_default;
+  OpsmithValue default_value;  // As a caller would pass it: enums and dtypes by name.
+} OpsmithAttrInfo;
+
+enum OpsmithGradRole {
+  kOpsmithForwardInput,    // A grad op input that is a forward input.
+  kOpsmithForwardOutput,   // A grad op input that is a forward output.
+  kOpsmithOutputGradient,  // A grad op input that is the gradient of a forward output.
+  kOpsmithInputGradient,   // A grad op output that is the gradient of a forward input.
+  kOpsmithNoGradient,      // A forward output that carries no gradient; `grad_name` is null.
+};
+
+typedef struct OpsmithProtoSink {
+  void (*set_doc)(struct OpsmithProtoSink* self, const char* doc);
+  void (*add_type)(struct OpsmithProtoSink* self, const OpsmithTypeInfo* type);
+  void (*add_input)(struct OpsmithProtoSink* self, const OpsmithTensorInfo* input);
+  void (*add_attr)(struct OpsmithProtoSink* self, const OpsmithAttrInfo* attr);
+  void (*add_output)(struct OpsmithProtoSink* self, const OpsmithTensorInfo* output);
+  void (*add_check)(struct OpsmithProtoSink* self, const char* check);
+  // Ties a slot of the grad op to one of this op. The grad op takes this op's attrs.
+  void (*wire_grad)(struct OpsmithProtoSink* self, int32_t role, const char* forward_name,
+                    const char* grad_name);
+} OpsmithProtoSink;
+
+// ---- Shape functions.
+
+// Memory that lives as long as the call's arguments. Take it from [next, end), in multiples of 8.
+typedef struct OpsmithArena {
+  char* next;
+  char* end;
+  bool (*grow)(struct OpsmithArena* self, int64_t bytes);  // False if there is no more memory.
+} OpsmithArena;
+
+// Sets the count, rank and shape of each output. Dims may be OPSMITH_UNKNOWN; no data is read.
+typedef int (*OpsmithShapeFn)(OpsmithArgs* args, OpsmithArena* arena, OpsmithReporter* reporter);
+
+// ---- Kernels.
+
+// One operand of an elementwise loop: element i is at `data[i & mask]`. The mask is 0 for a value
+// that is the same throughout; `data` then holds a whole vector of it.
+typedef struct OpsmithStream {
+  void* data;  // Null for an output that nobody wants.
+  int64_t mask;
+  bool wide;  // Store float32 instead of a half type, because the host will sum the values.
+} OpsmithStream;
+
+enum OpsmithMapRole {
+  kOpsmithRead,
+  kOpsmithWrite,
+  kOpsmithSum,  // Written with the sum over the dims along which it is broadcast.
+  kOpsmithAdd,  // Likewise, added to what it holds.
+};
+
+typedef struct OpsmithMapOperand {
+  const OpsmithTensor* tensor;  // Null, or null data: an unused input or an unwanted output.
+  int32_t role;                 // An OpsmithMapRole.
+} OpsmithMapOperand;
+
+// An elementwise pass over the broadcast of its operands.
+typedef struct OpsmithMap {
+  // Computes `count` elements, which is at least `lanes`. Its last vector may overlap the one
+  // before, so the host passes a multiple of `lanes` where an output is also an input.
+  void (*loop)(const void* closure, const OpsmithStream* streams, int64_t count);
+  const void* closure;
+  const OpsmithMapOperand* operands;
+  int32_t operand_count;
+  int32_t lanes;  // A power of two, at most 128.
+  int32_t cost;   // Per element; see `parallel_for`.
+} OpsmithMap;
+
+typedef struct OpsmithContext {
+  int32_t device;  // An OpsmithDevice.
+  int32_t threads;
+  void* stream;  // The CUDA stream to launch on; null on the CPU.
+  OpsmithReporter* reporter;
+  // Calls `body` on disjoint ranges that cover [0, count), and returns when all are done. `cost`
+  // is the work per index, in units of one float32 loaded, added and stored.
+  void (*parallel_for)(const struct OpsmithContext* self, int64_t count, int64_t cost,
+                       void (*body)(const void* closure, int64_t begin, int64_t end),
+                       const void* closure);
+  // Scratch memory, aligned to 64 bytes; null if there is none. Safe from any thread.
+  void* (*allocate)(const struct OpsmithContext* self, int64_t bytes);
+  void (*release)(const struct OpsmithContext* self, void* memory);
+  int (*map)(const struct OpsmithContext* self, const OpsmithMap* map);
+} OpsmithContext;
+
+typedef struct OpsmithKernel {
+  int32_t device;
+  uint64_t dtypes;  // Byte i holds the dtype of type variable i.
+  int (*run)(const OpsmithContext* context, const OpsmithArgs* args);
+} OpsmithKernel;
+
+// ---- Tables. Static data of the library.
+
+typedef struct OpsmithOp {
+  const char* library;
+  const char* name;
+  int32_t version;
+  const char* where;
+  void (*make_proto)(OpsmithProtoSink* sink);
+  OpsmithShapeFn check_attrs;  // Reads only `attrs`. May be null.
+  OpsmithShapeFn infer;        // Assumes that `check_attrs` passed.
+  const OpsmithKernel* kernels;
+  int32_t kernel_count;
+  bool in_place;  // An output may be the very same memory as an input of its shape and dtype.
+  const struct OpsmithOp* grad;  // Null if the op has no gradient.
+} OpsmithOp;
+
+// The first three fields keep their place in every version of the ABI.
+typedef struct OpsmithLibrary {
+  int32_t abi_version;
+  const char* name;
+  const char* cpu_level;        // Such as "x86-64-v3": what the code needs of the CPU.
+  const OpsmithOp* const* ops;  // Ends with a null. Grad ops are reached through `grad`.
+} OpsmithLibrary;
+
+// The only symbol that a shared op library exports.
+const OpsmithLibrary* opsmith_library(void);
+
+#ifdef __cplusplus
+}
+#endif
+// NOLINTEND(modernize-*)
