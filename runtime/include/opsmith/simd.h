@@ -1,0 +1,11 @@
+// The vector form of every elementwise formula function.
+//
+// Each is within 8 ULP, and no lane's bits depend on its position or on its neighbours. Compile
+// with -ffp-contract=off, because the error bounds count on every rounding as it is written.
+#pragma once
+
+#include "opsmith/simd/arithmetic.h"
+#include "opsmith/simd/convert.h"
+#include "opsmith/simd/division.h"
+#include "opsmith/simd/math.h"
+#include "opsmith/simd/vec.h"
