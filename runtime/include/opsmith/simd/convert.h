@@ -31,14 +31,23 @@ OPSMITH_INLINE Raw<std::uint16_t, N> to_half(Raw<float, N> x) {
 }
 
 #if OPSMITH_SIMD_X86 >= 3
+// Clang 14 would move a comparison back to before the widening, and then do it lane by lane.
+template <typename V>
+OPSMITH_INLINE V opaque(V v) {
+#ifdef __clang__
+  asm("" : "+v"(v));
+#endif
+  return v;
+}
+
 template <>
 OPSMITH_INLINE F32x4 from_half<4>(Raw<std::uint16_t, 4> half) {
-  return __builtin_ia32_vcvtph2ps(as<Raw<short, 8>>(Raw<std::int64_t, 2>{as<std::int64_t>(half)}));
+  return opaque(__builtin_ia32_vcvtph2ps(in_register<short>(half)));
 }
 
 template <>
 OPSMITH_INLINE F32x8 from_half<8>(Raw<std::uint16_t, 8> half) {
-  return __builtin_ia32_vcvtph2ps256(as<Raw<short, 8>>(half));
+  return opaque(__builtin_ia32_vcvtph2ps256(as<Raw<short, 8>>(half)));
 }
 
 template <>
@@ -55,7 +64,7 @@ OPSMITH_INLINE Raw<std::uint16_t, 8> to_half<8>(F32x8 x) {
 #if OPSMITH_SIMD_X86 >= 4
 template <>
 OPSMITH_INLINE F32x16 from_half<16>(Raw<std::uint16_t, 16> half) {
-  return __builtin_ia32_vcvtph2ps512_mask(as<Raw<short, 16>>(half), F32x16{}, -1, kCurrent);
+  return opaque(__builtin_ia32_vcvtph2ps512_mask(as<Raw<short, 16>>(half), F32x16{}, -1, kCurrent));
 }
 
 template <>

@@ -162,12 +162,6 @@ OPSMITH_INLINE bool any_lane(M mask) {
   }
 }
 
-// Converts each lane as static_cast does.
-template <typename T, typename V>
-OPSMITH_INLINE Raw<T, kCount<V>> convert_lanes(V v) {
-  return __builtin_convertvector(v, Raw<T, kCount<V>>);
-}
-
 }  // namespace detail
 }  // namespace OPSMITH_SIMD_TARGET
 }  // namespace opsmith::simd

@@ -3,6 +3,7 @@
 
 #include "opsmith/dtype.h"
 #include "opsmith/simd/native.h"
+#include "opsmith/simd/resize.h"
 
 namespace opsmith::simd {
 inline namespace OPSMITH_SIMD_TARGET {
