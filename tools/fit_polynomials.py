@@ -19,7 +19,7 @@ GRID_POINTS = 300
 MAX_EXCHANGES = 30
 
 # These two must match erf.h.
-ERF_SQUARINGS = 3
+ERF_SQUARINGS = 2
 ERFC_CENTRE = 3
 
 
@@ -64,7 +64,7 @@ def sin_sample(r: Real) -> Sample:
 def erf_sample(x: Real) -> Sample:
     power = 2**ERF_SQUARINGS
     root = mp.erfc(x) ** (mp.mpf(-1) / power)
-    return Sample(x, power * (root - 1) / x, x * mp.erfc(x) / (root * mp.erf(x)))
+    return Sample(x, power * (root - 1) / x - 1, x * mp.erfc(x) / (root * mp.erf(x)))
 
 
 def erfc_sample(x: Real) -> Sample:
@@ -108,10 +108,10 @@ POLYNOMIALS = (
     ),
     Polynomial(
         "kErf",
-        "1 / erfc(x) = (1 + x P(x) / 8)^8, as closely as erf(x) needs",
+        "1 / erfc(x) = (1 + (x + x P(x)) / 4)^4, as closely as erf(x) needs",
         erf_sample,
         {"float": (0, 4), "double": (0, 6)},
-        {"float": 8, "double": 21},
+        {"float": 10, "double": 24},
     ),
     Polynomial(
         "kErfc",

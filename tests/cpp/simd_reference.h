@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <limits>
 #include <random>
 #include <type_traits>
@@ -29,8 +30,13 @@ double ulp_error(T actual, Wide<T> exact) {
   if (std::signbit(exact) != std::signbit(actual)) return kWrong;
   const auto rounded = static_cast<T>(exact);
   if (std::isinf(rounded) || std::isinf(actual)) return rounded == actual ? 0 : kWrong;
-  const int exponent = std::max(std::ilogb(exact), Limits::min_exponent - 1);
-  return static_cast<double>(std::scalbn(std::abs(actual - exact), Limits::digits - 1 - exponent));
+  // Masking finds the power of two below a value in a fraction of ilogb's time.
+  constexpr std::uint64_t kExponent = std::uint64_t{0x7ff} << 52;
+  const auto pattern = __builtin_bit_cast(std::uint64_t, static_cast<double>(exact)) & kExponent;
+  Wide<T> binade = __builtin_bit_cast(double, pattern);
+  if (binade > std::abs(exact)) binade /= 2;
+  const Wide<T> ulp = std::max<Wide<T>>(binade, Limits::min()) * Limits::epsilon();
+  return static_cast<double>(std::abs(actual - exact) / ulp);
 }
 
 template <typename T, int N = kLanes<T>>

@@ -13,15 +13,15 @@ OPSMITH_INLINE V square_offset(V u, Lane<V> a) {
   return fused(u, u, u * (2 * a));
 }
 
-// The eighth root of 1 / erfc(x) is close to a polynomial. With v = 1 / erfc(x) - 1, erf(x) is
+// The fourth root of 1 / erfc(x) is close to a polynomial. With v = 1 / erfc(x) - 1, erf(x) is
 // v / (v + 1), which cannot exceed 1 and hides the rounding of v as it nears 1. Here v is scaled
-// by 8^8, so that a subnormal x loses no bits.
+// by 4^4, so that a subnormal x loses no bits.
 template <typename V>
 OPSMITH_INLINE V erf(V x) {
   const V size = lesser(splat<V>(pick<V>(4, 6)), magnitude(x));
-  const V root = size * polynomial(size, Coefficients<V>::kErf);
-  const V v = square_offset(square_offset(square_offset(root, 8), 0x1p6), 0x1p12);
-  return or_sign(v / (v + 0x1p24F), x);
+  const V root = fused(size, polynomial(size, Coefficients<V>::kErf), size);
+  const V v = square_offset(square_offset(root, 4), 16);
+  return or_sign(v / (v + 256), x);
 }
 
 // x^2 - square, where `square` is x^2 rounded.

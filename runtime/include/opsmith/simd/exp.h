@@ -94,7 +94,7 @@ OPSMITH_INLINE V tanh(V x) {
 // exp(-|x|) cannot overflow, which keeps the subnormal results of a very negative x.
 template <typename V>
 OPSMITH_INLINE V sigmoid(V x) {
-  const V e = exp(-magnitude(x));
+  const V e = exp(or_sign(x, -V{}));
   return (as<Signed<V>>(x) < 0 ? e : splat<V>(1)) / (e + 1);
 }
 

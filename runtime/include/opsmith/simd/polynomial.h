@@ -25,25 +25,32 @@ OPSMITH_INLINE V mul_add(V a, Lane<V> b, Lane<V> c) {
   return fused(a, splat<V>(b), splat<V>(c));
 }
 
-template <int First, int Step, int Terms, typename V>
-OPSMITH_INLINE V horner(V x, const Lane<V>* c) {
-  constexpr int kLast = First + (Terms - 1 - First) / Step * Step;
-  V sum = splat<V>(c[kLast]);
-#pragma GCC unroll 16
-  for (int i = kLast - Step; i >= First; i -= Step) sum = fused(sum, x, splat<V>(c[i]));
-  return sum;
+template <int Power, typename V>
+OPSMITH_INLINE V raised(V x) {
+  if constexpr (Power == 1) {
+    return x;
+  } else {
+    const V root = raised<Power / 2>(x);
+    return root * root;
+  }
 }
 
-// A long polynomial runs as two chains, for latency. The constant term comes last, for accuracy.
+// The terms below kSplit, plus x^kSplit times the rest. Splitting at 1 is Horner's rule, which has
+// the fewest operations; splitting at the largest power of two is Estrin's, the shortest chain.
+template <int Terms, bool Estrin, typename V>
+OPSMITH_INLINE V sum_terms(V x, const Lane<V>* c) {
+  if constexpr (Terms == 1) {
+    return splat<V>(c[0]);
+  } else {
+    constexpr int kSplit = Estrin ? 1 << (31 - __builtin_clz(Terms - 1)) : 1;
+    return fused(sum_terms<Terms - kSplit, Estrin>(x, c + kSplit), raised<kSplit>(x),
+                 sum_terms<kSplit, Estrin>(x, c));
+  }
+}
+
 template <typename V, int Terms>
 OPSMITH_INLINE V polynomial(V x, const Lane<V> (&c)[Terms]) {  // NOLINT(modernize-avoid-c-arrays)
-  if constexpr (Terms <= 5) {
-    return horner<0, 1, Terms>(x, c);
-  } else {
-    const V square = x * x;
-    const V rest = fused(horner<2, 2, Terms>(square, c), x, horner<1, 2, Terms>(square, c));
-    return fused(rest, x, splat<V>(c[0]));
-  }
+  return sum_terms<Terms, (Terms > 5)>(x, c);
 }
 
 // Where |x| > limit, or x is NaN. Comparing as integers leaves the multipliers free.
