@@ -14,7 +14,7 @@ Exact round_to_format(Exact x, int digits, int min_exponent, Exact largest) {
   if (!std::isfinite(x) || x == 0) return x;
   const int unit = std::max(std::ilogb(x), min_exponent) - (digits - 1);
   const Exact rounded = std::ldexp(std::nearbyint(std::ldexp(x, -unit)), unit);
-  return std::abs(rounded) > largest ? std::copysign(Exact{kInf}, x) : rounded;
+  return std::abs(rounded) > largest ? std::copysign(HUGE_VALL, x) : rounded;
 }
 
 template <typename S>
@@ -36,7 +36,7 @@ Exact expected_cast(Exact x, bool from_float) {
 // Numbers at and beside the ties of both half types, the limits of the integers, and random ones.
 const std::vector<Exact>& hard_numbers() {
   static const std::vector<Exact> numbers = [] {
-    std::vector<Exact> all = {0, -0.0L, kInf, -kInf, kNaN, 1e300L, 1e-300L};
+    std::vector<Exact> all = {0, -0.0L, HUGE_VALL, -HUGE_VALL, std::nanl(""), 1e300L, 1e-300L};
     std::mt19937_64 random;
     for (int exponent = -152; exponent <= 129; ++exponent) {
       const Exact any = 1 + std::ldexp(static_cast<Exact>(random()), -64);
@@ -106,8 +106,9 @@ TYPED_TEST(SimdStorage, PartialVectorsStopAtTheirCount) {
       EXPECT_EQ(T{memory[i]}, i < count);
       EXPECT_EQ(ones[i], i < count);
     }
-    memory = {};
-    const auto filled = load<kSize>(memory.data(), count, T{1});
+    // An allocation of just this size lets a sanitizer see a read past its end.
+    const std::vector<char> zeros(count * sizeof(TypeParam));
+    const auto filled = load<kSize>(reinterpret_cast<const TypeParam*>(zeros.data()), count, T{1});
     for (int i = 0; i < kSize; ++i) EXPECT_EQ(filled[i], i >= count);
   }
 }

@@ -33,7 +33,7 @@ double ulp_error(T actual, Wide<T> exact) {
   // Masking finds the power of two below a value in a fraction of ilogb's time.
   constexpr std::uint64_t kExponent = std::uint64_t{0x7ff} << 52;
   const auto pattern = __builtin_bit_cast(std::uint64_t, static_cast<double>(exact)) & kExponent;
-  Wide<T> binade = __builtin_bit_cast(double, pattern);
+  auto binade = Wide<T>{__builtin_bit_cast(double, pattern)};
   if (binade > std::abs(exact)) binade /= 2;
   const Wide<T> ulp = std::max<Wide<T>>(binade, Limits::min()) * Limits::epsilon();
   return static_cast<double>(std::abs(actual - exact) / ulp);
