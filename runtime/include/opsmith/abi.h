@@ -54,10 +54,10 @@ typedef struct OpsmithSlot {
 
 enum OpsmithValueKind {
   kOpsmithNone,
-  kOpsmithBoolean,  // `integer`, 0 or 1.
-  kOpsmithInteger,  // `integer`. Also an enum's index, a dtype, an axis and a block.
-  kOpsmithReal,     // `real`.
-  kOpsmithText,     // `data` points to `count` bytes of UTF-8.
+  kOpsmithBoolean,   // `integer`, 0 or 1.
+  kOpsmithInteger,   // `integer`. Also an enum's index, a dtype, an axis and a block.
+  kOpsmithReal,      // `real`.
+  kOpsmithText,      // `data` points to `count` bytes of UTF-8.
   kOpsmithIntegers,  // `data` points to `count` int64_t.
   kOpsmithReals,     // `data` points to `count` doubles.
   kOpsmithValues,    // `data` points to `count` OpsmithValue.
@@ -82,6 +82,7 @@ typedef struct OpsmithArgs {
   OpsmithSlot* outputs;
   OpsmithValue* attrs;  // Of the declared types. `infer` makes axes non-negative.
   OpsmithValue* sizes;  // Set by `infer` for the kernel; opaque to the host.
+  const struct OpsmithTensorInfo* input_infos;  // From the proto, for error messages.
 } OpsmithArgs;
 
 // ---- Errors. A function that reports one returns non-zero.
@@ -98,6 +99,7 @@ typedef struct OpsmithFault {
   const char* where;  // "file:line" of the rule; null for the op as a whole.
   const OpsmithDetail* details;
   int32_t detail_count;
+  bool with_arguments;  // Asks the host to add the shapes of the inputs, and the attrs.
 } OpsmithFault;
 
 typedef struct OpsmithReporter {
@@ -127,6 +129,7 @@ typedef struct OpsmithTensorInfo {
   bool strided;       // The kernel takes any strides.
   bool random;        // An int64[2] (seed, counter) input that wrappers fill.
   bool intermediate;  // An output that only the grad op sees.
+  bool no_gradient;   // An output that carries no gradient.
   bool on_request;    // An output that the host may decline.
   // An input's data is not read on behalf of the outputs whose bits are set here. All bits are
   // set if only its shape is ever used.
@@ -163,7 +166,6 @@ enum OpsmithGradRole {
   kOpsmithForwardOutput,   // A grad op input that is a forward output.
   kOpsmithOutputGradient,  // A grad op input that is the gradient of a forward output.
   kOpsmithInputGradient,   // A grad op output that is the gradient of a forward input.
-  kOpsmithNoGradient,      // A forward output that carries no gradient; `grad_name` is null.
 };
 
 typedef struct OpsmithProtoSink {
@@ -192,6 +194,8 @@ typedef int (*OpsmithShapeFn)(OpsmithArgs* args, OpsmithArena* arena, OpsmithRep
 
 // ---- Kernels.
 
+struct OpsmithOp;
+
 // One operand of an elementwise loop: element i is at `data[i & mask]`. The mask is 0 for a value
 // that is the same throughout; `data` then holds a whole vector of it.
 typedef struct OpsmithStream {
@@ -203,8 +207,9 @@ typedef struct OpsmithStream {
 enum OpsmithMapRole {
   kOpsmithRead,
   kOpsmithWrite,
-  kOpsmithSum,  // Written with the sum over the dims along which it is broadcast.
-  kOpsmithAdd,  // Likewise, added to what it holds.
+  kOpsmithSum,      // Written with the sum over the dims along which it is broadcast.
+  kOpsmithSpan,     // Only its shape counts, towards that of an elementwise pass.
+  kOpsmithScratch,  // In a pass over rows: memory for one row, with no tensor behind it.
 };
 
 typedef struct OpsmithMapOperand {
@@ -224,6 +229,51 @@ typedef struct OpsmithMap {
   int32_t cost;   // Per element; see `parallel_for`.
 } OpsmithMap;
 
+// As an extent: the operand has one element to a row, which is not read as a vector.
+#define OPSMITH_PER_ROW (-1)
+
+typedef struct OpsmithRowOperand {
+  const OpsmithTensor* tensor;  // As in OpsmithMapOperand.
+  int32_t role;
+  int32_t dtype;
+  int64_t extent;  // Of its rows. A tensor whose last dim is 1 is broadcast to it.
+} OpsmithRowOperand;
+
+// Rows of one operand, each dense, and padded to at least one vector.
+typedef struct OpsmithRowStream {
+  void* data;      // Null for an output that nobody wants.
+  int64_t stride;  // In bytes.
+  bool wide;       // Add to the row, in float32 for a half type: the host is summing it.
+} OpsmithRowStream;
+
+// Consecutive rows for `OpsmithRows.body` to compute.
+typedef struct OpsmithRowRun {
+  const OpsmithRowStream* streams;
+  int64_t rows;
+  // Short rows come transposed, `lanes` at a time, so that one vector is one column of them all.
+  bool across;
+  // A very long row is shared among threads. The body is then called for each of its steps in turn,
+  // once for each part, and must do only that. Otherwise `parts` is 1, and it does all steps.
+  int32_t step;
+  int32_t part;
+  int32_t parts;
+  void* partials;  // 8 bytes for each reduction and part, kept between the steps.
+} OpsmithRowRun;
+
+// A pass that computes each row of its outputs from the same row of its inputs.
+typedef struct OpsmithRows {
+  void (*body)(const void* closure, const OpsmithRowRun* run);
+  const void* closure;
+  const OpsmithRowOperand* operands;
+  int32_t operand_count;
+  const int64_t* shape;  // What all axes but the last broadcast to.
+  int32_t rank;
+  int32_t lanes;
+  int32_t cost;
+  int32_t steps;
+  int32_t reductions;
+} OpsmithRows;
+
 typedef struct OpsmithContext {
   int32_t device;  // An OpsmithDevice.
   int32_t threads;
@@ -238,6 +288,11 @@ typedef struct OpsmithContext {
   void* (*allocate)(const struct OpsmithContext* self, int64_t bytes);
   void (*release)(const struct OpsmithContext* self, void* memory);
   int (*map)(const struct OpsmithContext* self, const OpsmithMap* map);
+  int (*rows)(const struct OpsmithContext* self, const OpsmithRows* rows);
+  // Runs another op, through all of its checks. Attrs are as a caller would pass them. The outputs
+  // have their shapes and memory already; one with none is declined.
+  int (*call)(const struct OpsmithContext* self, const struct OpsmithOp* op,
+              const OpsmithArgs* args);
 } OpsmithContext;
 
 typedef struct OpsmithKernel {
@@ -253,6 +308,7 @@ typedef struct OpsmithOp {
   const char* name;
   int32_t version;
   const char* where;
+  // Null in an import: an entry that only names an op of another library, for the host to find.
   void (*make_proto)(OpsmithProtoSink* sink);
   OpsmithShapeFn check_attrs;  // Reads only `attrs`. May be null.
   OpsmithShapeFn infer;        // Assumes that `check_attrs` passed.

@@ -91,8 +91,8 @@ template <typename T>
 using Acc = std::conditional_t<kIsHalf<T>, float, T>;
 
 template <typename T>
-  requires kIsOneOf<T, bool, std::uint8_t, std::int8_t, std::int32_t, std::int64_t, Half, BFloat16,
-                    float, double>
+requires kIsOneOf<T, bool, std::uint8_t, std::int8_t, std::int32_t, std::int64_t, Half, BFloat16,
+                  float, double>
 inline constexpr DType kDType = std::is_same_v<T, bool>           ? DType::kBool
                                 : std::is_same_v<T, std::uint8_t> ? DType::kUInt8
                                 : std::is_same_v<T, std::int8_t>  ? DType::kInt8

@@ -1,0 +1,100 @@
+// The one call path. Every host runs an op through these steps:
+//
+//   Call call(op, arena);
+//   call.set_input(...), call.set_attr(...)   for each argument
+//   call.infer();                             checks, dtypes, output shapes
+//   call.output(i)[j].data = ...              or bind_output, or decline
+//   call.run(context);
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "core/arena.h"
+#include "core/attribute.h"
+#include "core/device_context.h"
+#include "core/op.h"
+
+namespace opsmith {
+
+// Borrows its arguments and keeps its own state in an arena, which must outlive it.
+class Call {
+ public:
+  Call(const Op& op, Arena& arena);
+
+  const Op& op() const { return *op_; }
+  const OpsmithArgs& args() const { return args_; }
+
+  // Makes room for the tensors of an input, for the caller to fill in. An input left alone is
+  // absent. Until `run`, data may be null and dims may be OPSMITH_UNKNOWN.
+  std::span<OpsmithTensor> add_input(std::size_t slot, std::size_t count) {
+    const auto items = arena_->allocate<OpsmithTensor>(count);
+    args_.inputs[slot] = {items.data(), static_cast<Index>(count)};
+    return items;
+  }
+  void set_input(std::size_t slot, const OpsmithTensor& tensor) { add_input(slot, 1)[0] = tensor; }
+
+  // An attr left alone takes its default.
+  void set_attr(std::size_t index, const OpsmithValue& value) {
+    args_.attrs[index] = to_kernel_form(*op_, op_->attrs()[index], value, *arena_);
+  }
+  void set_attrs(const AttributeMap& attrs);
+
+  // Runs the checks that need only attrs.
+  void check_attrs();
+
+  // Runs all checks, and gives each output its count, dtype and shape, with no data yet.
+  void infer();
+
+  std::span<OpsmithTensor> input(std::size_t slot) const { return items(args_.inputs[slot]); }
+  std::span<OpsmithTensor> output(std::size_t slot) const { return items(args_.outputs[slot]); }
+
+  // Leaves an `on_request` output uncomputed. For one item of a list, leave its data null instead.
+  void decline(std::size_t slot) { args_.outputs[slot].count = 0; }
+
+  // Has the result written to memory of the caller's, which may have any layout or overlap.
+  void bind_output(std::size_t slot, std::size_t item, const OpsmithTensor& target);
+
+  // Throws the CheckError for a mutable input that its host cannot write.
+  [[noreturn]] void refuse_read_only(std::size_t slot) const;
+
+  // Runs the kernel, through dense copies of the arguments that it cannot take as they are.
+  void run(const DeviceContext& context);
+
+  // For callers whose arguments are all dense and apart, and who run the call many times.
+  const OpsmithKernel& kernel(Place place) const;
+  void launch(const OpsmithKernel& kernel, const DeviceContext& context) const;
+
+  // After `infer`: a call of the grad op with this call's attrs, inputs and outputs. The caller
+  // adds the inputs whose role is kOpsmithOutputGradient.
+  Call gradient() const;
+
+ private:
+  static std::span<OpsmithTensor> items(const OpsmithSlot& slot) {
+    return {slot.items, static_cast<std::size_t>(slot.count)};
+  }
+
+  void bind_types();
+  void bind_input_type(std::size_t slot, std::size_t item,
+                       std::array<int, OPSMITH_MAX_TYPES>& from);
+  void finish_outputs();
+  DType dtype_for(const TensorType& type, const OpsmithTensorInfo& info) const;
+  void check_mutated() const;
+  bool can_write_directly(const OpsmithTensorInfo& info, const OpsmithTensor& target) const;
+  void run_staged(const DeviceContext& context);
+
+  const Op* op_;
+  Arena* arena_;
+  OpsmithArgs args_;
+  std::uint64_t dtypes_ = 0;  // As in OpsmithKernel.
+  bool foreign_outputs_ = false;
+};
+
+// OpsmithContext::call.
+int call_from_kernel(const OpsmithContext* context, const OpsmithOp* entry,
+                     const OpsmithArgs* args) noexcept;
+
+// "x", or "xs[2]" for an item of a list.
+std::string argument_name(const OpsmithTensorInfo& info, std::size_t item);
+
+}  // namespace opsmith

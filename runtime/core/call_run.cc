@@ -1,0 +1,185 @@
+// The second half of the call path: layouts, overlap and the launch.
+#include <algorithm>
+#include <vector>
+
+#include "core/call.h"
+#include "core/fault.h"
+#include "core/layout.h"
+#include "core/registry.h"
+
+namespace opsmith {
+namespace {
+
+// Stands a dense, private tensor in for an argument during one launch.
+class Stand {
+ public:
+  Stand(OpsmithTensor& argument, bool written)
+      : argument_(&argument),
+        original_(argument),
+        memory_(memory::allocate(bytes_of(argument))),
+        written_(written) {
+    argument.data = memory_.get();
+    argument.strides = nullptr;
+  }
+  Stand(Stand&&) = default;
+  ~Stand() {
+    if (memory_) *argument_ = original_;
+  }
+
+  void copy_in(const OpsmithContext& context) const {
+    copy_elements(context, original_, *argument_);
+  }
+
+  void copy_out(const OpsmithContext& context) const {
+    if (written_) copy_elements(context, *argument_, original_);
+  }
+
+ private:
+  OpsmithTensor* argument_;
+  OpsmithTensor original_;
+  memory::Block memory_;
+  bool written_;
+};
+
+}  // namespace
+
+void Call::bind_output(std::size_t slot, std::size_t item, const OpsmithTensor& target) {
+  const OpsmithTensorInfo& info = op_->outputs()[slot];
+  OpsmithTensor& wanted = output(slot)[item];
+  if (target.dtype != wanted.dtype || shape_of(target) != shape_of(wanted)) {
+    op_->refuse(info.where, "the array given for ", argument_name(info, item), " is ",
+                dtype_of(target), shape_of(target), ", but the result is ", dtype_of(wanted),
+                shape_of(wanted));
+  }
+  if (may_overlap_itself(target)) {
+    op_->refuse(info.where, "the array given for ", argument_name(info, item),
+                " has elements that share memory");
+  }
+  for (std::size_t other = 0; other < op_->outputs().size(); ++other) {
+    for (const OpsmithTensor& tensor : output(other)) {
+      if (may_overlap(tensor, target)) {
+        op_->refuse(info.where, "the arrays given for ", op_->outputs()[other].name, " and ",
+                    argument_name(info, item), " overlap");
+      }
+    }
+  }
+  wanted = target;
+  foreign_outputs_ = true;
+}
+
+void Call::refuse_read_only(std::size_t slot) const {
+  const OpsmithTensorInfo& info = op_->inputs()[slot];
+  op_->refuse(info.where, info.name, " is updated in place, so it must be a writable array that ",
+              "needs no conversion: aligned, and in native byte order");
+}
+
+void Call::check_mutated() const {
+  const auto check_apart = [&](const OpsmithTensorInfo& info, const OpsmithTensor& tensor,
+                               const auto& infos, const OpsmithSlot* slots) {
+    for (std::size_t slot = 0; slot < infos.size(); ++slot) {
+      for (const OpsmithTensor& other : items(slots[slot])) {
+        if (&other != &tensor && may_overlap(tensor, other)) {
+          op_->refuse(info.where, info.name, " is updated in place, but overlaps ",
+                      infos[slot].name);
+        }
+      }
+    }
+  };
+  for (std::size_t slot = 0; slot < op_->inputs().size(); ++slot) {
+    const OpsmithTensorInfo& info = op_->inputs()[slot];
+    if (!info.mutated) continue;
+    for (const OpsmithTensor& tensor : input(slot)) {
+      if (may_overlap_itself(tensor)) {
+        op_->refuse(info.where, info.name, " is updated in place, but its elements share memory");
+      }
+      check_apart(info, tensor, op_->inputs(), args_.inputs);
+      check_apart(info, tensor, op_->outputs(), args_.outputs);
+    }
+  }
+}
+
+bool Call::can_write_directly(const OpsmithTensorInfo& info, const OpsmithTensor& target) const {
+  if (target.strides != nullptr && !info.strided) return false;
+  for (std::size_t slot = 0; slot < op_->inputs().size(); ++slot) {
+    for (const OpsmithTensor& tensor : input(slot)) {
+      if (may_overlap(tensor, target) && !(op_->entry().in_place && same_view(tensor, target))) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+void Call::run(const DeviceContext& context) {
+  if (op_->mutates()) check_mutated();
+  bool plain = !foreign_outputs_;
+  for (std::size_t slot = 0; slot < op_->inputs().size(); ++slot) {
+    for (const OpsmithTensor& tensor : input(slot)) plain = plain && tensor.strides == nullptr;
+  }
+  if (plain) {
+    launch(kernel(context.place()), context);
+  } else {
+    run_staged(context);
+  }
+}
+
+void Call::run_staged(const DeviceContext& context) {
+  const OpsmithKernel& chosen = kernel(context.place());
+  FaultLog faults;
+  const OpsmithContext raw = context.raw(&faults);
+  std::vector<Stand> stands;
+  for (std::size_t slot = 0; slot < op_->inputs().size(); ++slot) {
+    const OpsmithTensorInfo& info = op_->inputs()[slot];
+    for (OpsmithTensor& tensor : input(slot)) {
+      if (tensor.strides == nullptr || tensor.data == nullptr || info.strided ||
+          !op_->reads(slot, ~std::uint64_t{0})) {
+        continue;
+      }
+      stands.emplace_back(tensor, info.mutated).copy_in(raw);
+    }
+  }
+  for (std::size_t slot = 0; slot < op_->outputs().size() && foreign_outputs_; ++slot) {
+    for (OpsmithTensor& tensor : output(slot)) {
+      if (!can_write_directly(op_->outputs()[slot], tensor)) stands.emplace_back(tensor, true);
+    }
+  }
+  launch(chosen, context);
+  for (const Stand& stand : stands) stand.copy_out(raw);
+}
+
+int call_from_kernel(const OpsmithContext* context, const OpsmithOp* entry,
+                     const OpsmithArgs* args) noexcept {
+  return serve(*context, [&] {
+    const Op& op = Registry::global().resolve(*entry);
+    Arena arena;
+    Call call(op, arena);
+    for (std::size_t slot = 0; slot < op.inputs().size(); ++slot) {
+      const auto [items, count] = args->inputs[slot];
+      std::copy_n(items, count, call.add_input(slot, count).begin());
+    }
+    for (std::size_t i = 0; i < op.attrs().size(); ++i) call.set_attr(i, args->attrs[i]);
+    call.infer();
+    for (std::size_t slot = 0; slot < op.outputs().size(); ++slot) {
+      const auto [items, count] = args->outputs[slot];
+      const bool unwanted =
+          std::all_of(items, items + count, [](auto& item) { return item.data == nullptr; });
+      if (op.outputs()[slot].on_request && unwanted) call.decline(slot);
+      for (std::size_t item = 0; item < call.output(slot).size(); ++item) {
+        enforce(count == std::ssize(call.output(slot)), op.name(),
+                " gave other outputs than expected");
+        call.bind_output(slot, item, items[item]);
+      }
+    }
+    call.run(DeviceContext({static_cast<OpsmithDevice>(context->device)}, context->threads));
+  });
+}
+
+void Call::launch(const OpsmithKernel& kernel, const DeviceContext& context) const {
+  FaultLog faults;
+  const OpsmithContext raw = context.raw(&faults);
+  if (kernel.run(&raw, &args_) != 0 || faults.failed()) {
+    faults.raise(*op_, args_);
+  }
+}
+
+}  // namespace opsmith

@@ -1,0 +1,129 @@
+#include "core/eager.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace opsmith {
+namespace {
+
+Call make_call(const Op& op, std::span<const Tensors> inputs, const AttributeMap& attrs,
+               Arena& arena) {
+  if (inputs.size() > op.inputs().size()) {
+    op.refuse(op.entry().where, "takes ", op.inputs().size(), " inputs, but got ", inputs.size());
+  }
+  Call call(op, arena);
+  for (std::size_t slot = 0; slot < inputs.size(); ++slot) bind_input(call, slot, inputs[slot]);
+  call.set_attrs(attrs);
+  return call;
+}
+
+std::vector<Tensors> finish(Call& call, const DeviceContext& context) {
+  std::vector<Tensors> outputs;
+  for (std::size_t slot = 0; slot < call.op().outputs().size(); ++slot) {
+    outputs.push_back(allocate_output(call, slot));
+  }
+  call.run(context);
+  return outputs;
+}
+
+// The gradients of one output, with zeros for those that the caller left out.
+Tensors complete_grads(const Call& forward, int slot, std::span<const Tensors> given) {
+  const auto outputs = forward.output(slot);
+  Tensors grads = slot < std::ssize(given) ? given[slot] : Tensors();
+  if (grads.empty()) grads.resize(outputs.size());
+  if (grads.size() != outputs.size()) {
+    const OpsmithTensorInfo& info = forward.op().outputs()[slot];
+    forward.op().refuse(info.where, info.name, " has ", outputs.size(), " tensors, but got ",
+                        grads.size(), " gradients");
+  }
+  for (std::size_t item = 0; item < grads.size(); ++item) {
+    if (grads[item].defined()) continue;
+    grads[item] = Tensor(dtype_of(outputs[item]), shape_of(outputs[item]));
+    std::memset(grads[item].view().data, 0, bytes_of(outputs[item]));
+  }
+  return grads;
+}
+
+bool has_floats(std::span<const OpsmithTensor> tensors) {
+  return !tensors.empty() && is_floating(dtype_of(tensors[0]));
+}
+
+// Whether a gradient can pass from some output to some input, given this call's dtypes.
+bool carries_gradient(const Call& call) {
+  const Op& op = call.op();
+  bool from = false;
+  bool to = false;
+  for (std::size_t slot = 0; slot < op.outputs().size(); ++slot) {
+    from = from || (!op.outputs()[slot].no_gradient && has_floats(call.output(slot)));
+  }
+  for (std::size_t slot = 0; slot < op.inputs().size(); ++slot) {
+    const bool differentiable = op.grad() == nullptr || op.gradient_slot(static_cast<int>(slot));
+    to = to || (differentiable && has_floats(call.input(slot)));
+  }
+  return (from || op.mutates()) && to;
+}
+
+}  // namespace
+
+void bind_input(Call& call, std::size_t slot, Span<Tensor> tensors) {
+  const OpsmithTensorInfo& info = call.op().inputs()[slot];
+  const auto items = call.add_input(slot, tensors.size());
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    const Tensor& tensor = tensors[static_cast<Index>(i)];
+    if (!tensor.defined()) call.op().refuse(info.where, argument_name(info, i), " holds no tensor");
+    if (info.mutated && tensor.read_only()) call.refuse_read_only(slot);
+    items[i] = tensor.view();
+  }
+}
+
+Tensors allocate_output(Call& call, std::size_t slot) {
+  Tensors tensors;
+  for (OpsmithTensor& output : call.output(slot)) {
+    output.data = tensors.emplace_back(dtype_of(output), shape_of(output)).view().data;
+  }
+  return tensors;
+}
+
+std::vector<Tensors> call(const Op& op, std::span<const Tensors> inputs, const AttributeMap& attrs,
+                          const DeviceContext& context) {
+  Arena arena;
+  Call call = make_call(op, inputs, attrs, arena);
+  call.infer();
+  return finish(call, context);
+}
+
+std::vector<Tensors> vjp(const Op& op, std::span<const Tensors> inputs,
+                         std::span<const Tensors> output_grads, const AttributeMap& attrs,
+                         const DeviceContext& context) {
+  Arena arena;
+  Call forward = make_call(op, inputs, attrs, arena);
+  return vjp(forward, output_grads, context);
+}
+
+std::vector<Tensors> vjp(Call& forward, std::span<const Tensors> output_grads,
+                         const DeviceContext& context) {
+  const Op& op = forward.op();
+  forward.infer();
+  std::vector<Tensors> input_grads(op.inputs().size());
+  if (!carries_gradient(forward)) return input_grads;
+
+  // The forward op runs only if the gradient reads its outputs.
+  std::vector<Tensors> kept;
+  if (std::ranges::count(op.grad_inputs(), kOpsmithForwardOutput, &GradSlot::role) != 0) {
+    kept = finish(forward, context);
+  }
+  Call grad = forward.gradient();
+  for (std::size_t slot = 0; slot < op.grad_inputs().size(); ++slot) {
+    const auto [role, output] = op.grad_inputs()[slot];
+    if (role != kOpsmithOutputGradient) continue;
+    bind_input(grad, slot, kept.emplace_back(complete_grads(forward, output, output_grads)));
+  }
+  grad.infer();
+  std::vector<Tensors> results = finish(grad, context);
+  for (std::size_t slot = 0; slot < results.size(); ++slot) {
+    input_grads[op.grad_outputs()[slot].forward] = std::move(results[slot]);
+  }
+  return input_grads;
+}
+
+}  // namespace opsmith

@@ -1,0 +1,110 @@
+// A tensor that shares ownership of its memory.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <functional>
+#include <utility>
+
+#include "core/dtypes.h"
+#include "core/error.h"
+#include "core/layout.h"
+
+namespace opsmith {
+
+// Copying a Tensor shares the elements; `clone` copies them.
+class Tensor {
+ public:
+  // A tensor that holds nothing, not even a shape.
+  Tensor() = default;  // NOLINT(*-member-init)
+
+  // Dense and uninitialised.
+  Tensor(DType dtype, Span<Index> shape);
+
+  // Views memory that belongs to something else. `release` runs once no tensor uses it.
+  Tensor(const OpsmithTensor& view, bool read_only, std::function<void()> release);
+
+  template <typename T>
+  static Tensor from(Span<Index> shape, Span<T> values) {
+    Tensor tensor(kDType<T>, shape);
+    enforce(values.size() == tensor.size(), "the shape ", shape, " needs ", tensor.size(),
+            " values, but got ", values.size());
+    std::copy(values.begin(), values.end(), tensor.data<T>());
+    return tensor;
+  }
+
+  // A dense copy of any view.
+  static Tensor copy_of(const OpsmithTensor& view);
+
+  bool defined() const { return data_ != nullptr; }
+  DType dtype() const { return dtype_; }
+  int rank() const { return rank_; }
+  Index size() const { return size_; }
+  Span<Index> shape() const { return {shape_.data(), rank_}; }
+  bool dense() const { return dense_; }
+  bool read_only() const { return read_only_; }
+  Tensor clone() const { return copy_of(view()); }
+
+  // The first element, if T is the tensor's dtype.
+  template <typename T>
+  T* data() const {
+    enforce(kDType<std::remove_const_t<T>> == dtype_, "the tensor holds ", dtype_, ", not ",
+            kDType<std::remove_const_t<T>>);
+    return static_cast<T*>(data_);
+  }
+
+  // All elements of a dense tensor.
+  template <typename T>
+  std::span<T> values() const {
+    enforce(dense_, "the tensor is not dense; clone it first");
+    return {data<T>(), static_cast<std::size_t>(size_)};
+  }
+
+  // Valid while this very Tensor object is alive and unchanged.
+  OpsmithTensor view() const {
+    return {data_, shape_.data(), dense_ ? nullptr : strides_.data(),
+            size_, rank_,         static_cast<int>(dtype_)};
+  }
+
+ private:
+  // Counts references. A tensor's own memory begins with one, which saves an allocation.
+  struct Owner {
+    std::atomic<Index> references;
+    void (*destroy)(Owner*);
+  };
+
+  class Reference {
+   public:
+    explicit Reference(Owner* owner = nullptr) : owner_(owner) {}
+    Reference(const Reference& other) : owner_(other.owner_) {
+      if (owner_ != nullptr) owner_->references.fetch_add(1, std::memory_order_relaxed);
+    }
+    Reference(Reference&& other) noexcept : owner_(std::exchange(other.owner_, nullptr)) {}
+    Reference& operator=(Reference other) noexcept {
+      std::swap(owner_, other.owner_);
+      return *this;
+    }
+    ~Reference() {
+      if (owner_ != nullptr && owner_->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+        owner_->destroy(owner_);
+      }
+    }
+
+   private:
+    Owner* owner_;
+  };
+
+  void set_shape(Span<Index> shape);
+
+  Reference owner_;
+  void* data_ = nullptr;
+  Index size_ = 0;
+  DType dtype_ = DType::kFloat32;
+  int rank_ = 0;
+  bool dense_ = true;
+  bool read_only_ = false;
+  std::array<Index, OPSMITH_MAX_RANK> shape_{};
+  std::array<Index, OPSMITH_MAX_RANK> strides_{};
+};
+
+}  // namespace opsmith

@@ -1,0 +1,73 @@
+// What a CPU kernel gets from its host: threads, scratch memory and a way to fail.
+#pragma once
+
+#include "opsmith/abi.h"
+#include "opsmith/fault.h"
+#include "opsmith/values.h"
+
+namespace opsmith {
+
+class CpuContext {
+ public:
+  explicit CpuContext(const OpsmithContext& raw) : raw_(raw) {}
+
+  int threads() const { return raw_.threads; }
+
+  // Calls body(begin, end) on disjoint ranges that cover [0, count). `cost` is the work per index,
+  // in units of one float32 loaded, added and stored (about 0.1 ns); small jobs stay on this
+  // thread. The ranges depend only on `count`, `cost` and the thread count.
+  template <typename Body>
+  void parallel_for(Index count, Index cost, const Body& body) const {
+    struct Job {
+      const Body& body;
+      OpsmithReporter* reporter;
+      mutable int failed;
+    } job{body, raw_.reporter, 0};
+    raw_.parallel_for(
+        &raw_, count, cost,
+        [](const void* closure, Index begin, Index end) {
+          const auto& self = *static_cast<const Job*>(closure);
+          if (guard(self.reporter, [&] { self.body(begin, end); }) != 0) {
+            __atomic_store_n(&self.failed, 1, __ATOMIC_RELAXED);
+          }
+        },
+        &job);
+    if (job.failed != 0) throw Reported{};
+  }
+
+  // Ends the call with a CheckError. Each "{}" in `text` shows one of `details`.
+  [[noreturn]] void fail(const char* text, Span<Detail> details = {}) const {
+    report(raw_.reporter, {text}, details);
+    throw Reported{};
+  }
+
+  const OpsmithContext& raw() const { return raw_; }
+
+ private:
+  const OpsmithContext& raw_;
+};
+
+// Uninitialised memory from the host's cache, aligned to 64 bytes.
+template <typename T>
+class Scratch {
+ public:
+  Scratch(const CpuContext& ctx, Index count) : raw_(ctx.raw()) {
+    Index bytes = 0;
+    if (!__builtin_mul_overflow(count, sizeof(T), &bytes)) {
+      data_ = static_cast<T*>(raw_.allocate(&raw_, bytes));
+    }
+    if (data_ == nullptr) ctx.fail("no memory for {} elements of scratch", {count});
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() { raw_.release(&raw_, data_); }
+
+  T* data() const { return data_; }
+  T& operator[](Index i) const { return data_[i]; }
+
+ private:
+  const OpsmithContext& raw_;
+  T* data_ = nullptr;
+};
+
+}  // namespace opsmith

@@ -1,0 +1,175 @@
+// One vectorised, threaded pass over tensors that broadcast against each other.
+//
+// The host walks the shapes and strides; only the innermost loop is compiled with the op.
+#pragma once
+
+#include "opsmith/args.h"
+#include "opsmith/context.h"
+#include "opsmith/simd.h"
+
+namespace opsmith {
+
+// A value that is the same throughout a pass, while it is computed ahead of that pass.
+template <typename T>
+using Uniform = simd::Vec<T, simd::kLanes<double>>;
+
+// A `values` condition. A pass calls it for each vector, and `finish` then stops the kernel.
+class ValueCheck {
+ public:
+  ValueCheck(const CpuContext& ctx, const Rule& rule, const char* name, Span<Detail> sizes)
+      : reporter_(ctx.raw().reporter), rule_(rule), name_(name) {
+    for (const Detail& size : sizes) {
+      if (count_ < kMostSizes) sizes_[count_++] = size;
+    }
+  }
+
+  template <int N, typename Values>
+  void operator()(simd::Vec<bool, N> holds, Values values) {
+    if (simd::all(holds)) return;
+    int lane = 0;
+    while (holds[lane]) ++lane;
+    fail(pack(values[lane]));
+  }
+
+  // In a pass over rows, where only some lanes are live.
+  template <int N, typename Values, typename Where>
+  void operator()(simd::Vec<bool, N> holds, Values values, const Where& where) {
+    (*this)(holds | ~where.live, values);
+  }
+
+  void finish() const {
+    if (failed_ != 0) throw Reported{};
+  }
+
+ private:
+  static constexpr int kMostSizes = 6;
+
+  [[gnu::cold, gnu::noinline]] void fail(OpsmithValue value) {
+    if (__atomic_exchange_n(&failed_, 1, __ATOMIC_RELAXED) != 0) return;
+    OpsmithDetail details[kMostSizes + 2] = {Detail(rule_.text), {name_, value}};
+    for (int i = 0; i < count_; ++i) details[i + 2] = sizes_[i];
+    const OpsmithFault fault{
+        "needs {} for every element", rule_.note, rule_.where, details, count_ + 2, false};
+    reporter_->report(reporter_, &fault);
+  }
+
+  OpsmithReporter* reporter_;
+  Rule rule_;
+  const char* name_;
+  OpsmithDetail sizes_[kMostSizes] = {};
+  int count_ = 0;
+  int failed_ = 0;
+};
+
+namespace sdk {
+
+// The one element of a tensor; zero if no wanted result needs it.
+template <typename T>
+auto uniform(const View<T>& view) {
+  using Element = Acc<std::remove_const_t<T>>;
+  return Uniform<Element>(view ? static_cast<Element>(view[0]) : Element{});
+}
+
+template <typename Vector, typename Value>
+Vector splat(Value value) {
+  if constexpr (std::is_arithmetic_v<Value>) {
+    return Vector(static_cast<typename Vector::Element>(value));
+  } else {
+    return splat<Vector>(value[0]);
+  }
+}
+
+// A tensor with its role in a pass. In a pass over rows, it also needs the extent of its rows.
+template <typename T, OpsmithMapRole kRole>
+struct Operand {
+  const OpsmithTensor* tensor;
+  OpsmithMapRole role = kRole;
+  Index extent = 0;
+
+  Operand along(Index count) const { return {tensor, role, count}; }
+  Operand per_row() const { return along(OPSMITH_PER_ROW); }
+};
+
+template <typename T>
+Operand<std::remove_const_t<T>, kOpsmithRead> reads(const View<T>& view) {
+  return {view.raw()};
+}
+
+template <typename T>
+Operand<T, kOpsmithWrite> writes(const View<T>& view) {
+  return {view.raw()};
+}
+
+// An output that is summed over the dims along which it is broadcast.
+template <typename T>
+Operand<T, kOpsmithSum> sums_into(const View<T>& view) {
+  return {view.raw()};
+}
+
+// A shape that a pass must cover, though none of its tensors has it.
+struct Extent : OpsmithTensor {
+  explicit Extent(Span<Index> dims)
+      : OpsmithTensor{this, dims.data(), nullptr, 1, static_cast<int>(dims.size()), 0} {
+    for (const Index dim : dims) size *= dim;
+  }
+};
+
+inline Operand<bool, kOpsmithSpan> spans(const Extent& extent) { return {&extent}; }
+
+// Where one operand stands in a pass of N lanes.
+template <typename T, int N, OpsmithMapRole kRole>
+class Cursor {
+ public:
+  Cursor(const OpsmithStream& stream, Index position) : stream_(stream), position_(position) {}
+
+  explicit operator bool() const { return stream_.data != nullptr; }
+
+  auto load() const {
+    return simd::load<N>(static_cast<const T*>(stream_.data) + (position_ & stream_.mask));
+  }
+
+  template <typename Vector>
+  void store(Vector values) const {
+    if (kIsHalf<T> && kRole == kOpsmithSum && stream_.wide) {
+      simd::store(static_cast<Acc<T>*>(stream_.data) + position_, values);
+    } else {
+      simd::store(static_cast<T*>(stream_.data) + position_, values);
+    }
+  }
+
+ private:
+  OpsmithStream stream_;
+  Index position_;
+};
+
+template <int N, typename Body, typename... Cursors, int... kIndices>
+[[gnu::flatten]] void map_loop(const Body& shared, const OpsmithStream* given, Index count,
+                               simd::detail::Indices<kIndices...> /*unused*/) {
+  // Local copies, so that the stores cannot seem to change them.
+  const Body body = shared;
+  const OpsmithStream streams[] = {given[kIndices]...};
+  const Index last = count - N;
+  for (Index i = 0;; i = last) {
+    do {
+      body(Cursors(streams[kIndices], i)...);
+      i += N;
+    } while (i <= last);
+    if (i == count) break;
+  }
+}
+
+// Calls `body` with a Cursor for each operand, once for every N elements of their broadcast. It
+// may see an element twice, and must load all that it needs before it stores. Inputs come first.
+template <int N, typename Body, typename... T, OpsmithMapRole... kRoles>
+void map(const CpuContext& ctx, int cost, const Body& body, Operand<T, kRoles>... operands) {
+  const OpsmithMapOperand list[] = {{operands.tensor, kRoles}...};
+  const auto loop = [](const void* closure, const OpsmithStream* streams, Index count) {
+    map_loop<N, Body, Cursor<T, N, kRoles>...>(*static_cast<const Body*>(closure), streams, count,
+                                               simd::detail::MakeIndices<sizeof...(T)>{});
+  };
+  const OpsmithMap pass{loop, &body, list, sizeof...(T), N, cost};
+  if (ctx.raw().map(&ctx.raw(), &pass) != 0) throw Reported{};
+}
+
+}  // namespace sdk
+}  // namespace opsmith
