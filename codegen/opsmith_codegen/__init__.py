@@ -1,0 +1,1 @@
+"""The opsmith generator: YAML specs in, C++, Python, tests and reference pages out."""

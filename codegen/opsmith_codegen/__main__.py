@@ -1,0 +1,35 @@
+"""What `opsmith_add_library` runs: regenerates a library, and prints a line of JSON per source."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from opsmith_codegen import output
+from opsmith_codegen.diagnostics import GenerationError
+from opsmith_codegen.emit.files import library_files
+from opsmith_codegen.library import Layout, Library
+from opsmith_codegen.sources import units
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for option in ("--specs", "--generated", "--builtin"):
+        parser.add_argument(option, type=Path, required=True)
+    parser.add_argument("--kernels", type=Path)
+    args = parser.parse_args()
+    try:
+        library = Library(Layout(args.specs, args.kernels, args.generated), args.builtin)
+        output.write(args.generated, library_files(library))
+        found = units(library, args.generated)
+    except (GenerationError, OSError) as error:
+        print(error, file=sys.stderr)
+        return 1
+    for unit in found:
+        folder = str(unit.kernel.parent) if unit.kernel else ""
+        print(json.dumps({"source": str(unit.source), "kernel_folder": folder}))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

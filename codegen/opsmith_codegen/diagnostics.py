@@ -1,0 +1,109 @@
+"""Source positions, and the mistakes that are reported at them."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+_WIDEST_EXCERPT = 160
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    path: Path
+    label: str
+    """The path within the library, which is all that generated code may mention."""
+    text: str
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """Split where YAML counts a new line."""
+        return re.split("[\n\x85\u2028\u2029]", self.text)
+
+
+@dataclass(frozen=True)
+class Position:
+    source: Source
+    line: int = 0
+    column: int = 0
+    length: int = 1
+
+    @property
+    def where(self) -> str:
+        """How a run-time error cites this place."""
+        return f"{self.source.label}:{self.line + 1}"
+
+    def __str__(self) -> str:
+        return f"{self.source.path}:{self.line + 1}:{self.column + 1}"
+
+    def excerpt(self) -> str:
+        lines = self.source.lines
+        line = lines[self.line] if self.line < len(lines) else ""
+        start = max(0, self.column - _WIDEST_EXCERPT // 2) if len(line) > _WIDEST_EXCERPT else 0
+        shown = "".join(c if c.isprintable() else " " for c in line[start:][:_WIDEST_EXCERPT])
+        column = self.column - start
+        marks = "^".ljust(min(self.length, len(shown) - column), "~")
+        return f"{self.line + 1:5} | {shown}\n      | {' ' * column}{marks}"
+
+
+class Mistake(Exception):  # noqa: N818
+    """One thing that is wrong with a spec."""
+
+    def __init__(self, position: Position, message: str, note: str | None = None) -> None:
+        super().__init__(message)
+        self.position = position
+        self.message = message
+        self.note = note
+
+    def __str__(self) -> str:
+        text = f"{self.position}: error: {self.message}\n{self.position.excerpt()}"
+        return f"{text}\nnote: {self.note}" if self.note else text
+
+
+class AlreadyReportedError(Exception):
+    """Abandons work that depends on something whose mistake is on record."""
+
+
+class GenerationError(Exception):
+    """Everything that stopped a run of the generator, ready to print."""
+
+
+class Report:
+    """Gathers mistakes, so that one run shows them all."""
+
+    def __init__(self) -> None:
+        self.mistakes: list[Mistake] = []
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Records a mistake raised in the block, and carries on after it."""
+        try:
+            yield
+        except Mistake as mistake:
+            self.mistakes.append(mistake)
+        except AlreadyReportedError:
+            pass
+
+    def finish(self) -> None:
+        ordered = sorted(
+            self.mistakes,
+            key=lambda m: (str(m.position.source.path), m.position.line, m.position.column),
+        )
+        if ordered:
+            raise GenerationError("\n".join(dict.fromkeys(map(str, ordered))))
+
+
+def nearest(name: str, candidates: Iterable[str]) -> str | None:
+    by_lower = {candidate.lower(): candidate for candidate in candidates}
+    matches = difflib.get_close_matches(name.lower()[:100], by_lower, n=1)
+    return by_lower[matches[0]] if matches else None
+
+
+def did_you_mean(name: str, candidates: Iterable[str]) -> str | None:
+    match = nearest(name, candidates)
+    return f"did you mean '{match}'?" if match else None

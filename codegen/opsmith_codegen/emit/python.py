@@ -1,0 +1,196 @@
+"""An op's Python module: its array function, layer function and symbolic shape rule."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+from opsmith_codegen.emit.render import render
+from opsmith_codegen.formula.expressions import Names
+from opsmith_codegen.model import Attr, Constant, Spec, Tensor
+from opsmith_codegen.op import Op
+from opsmith_codegen.sizes.expr import SYMBOLS, Expr, walk
+from opsmith_codegen.sizes.text import Printer
+
+_ANNOTATIONS = {
+    "float": "float",
+    "scalar": "float",
+    "bool": "bool",
+    "str": "str",
+    "dtype": "_op.DType",
+}
+
+
+class _ShapePrinter(Printer):
+    """A tensor is its shape, and a list is a tuple. The names that we add begin with "_"."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._names = Names(name for name, symbol in spec.symbols.items() if symbol.op != "let")
+        self._named: dict[Expr, str] = {}
+
+    def declared(self, expr: Expr) -> str:
+        if expr.op not in SYMBOLS and expr not in self._named:
+            self._named[expr] = self._names.fresh(expr.name)
+        return self._named.get(expr, expr.name)
+
+    def name(self, expr: Expr) -> str:
+        return self.declared(expr) + "()" * (expr.op == "let")
+
+    def function(self, name: str) -> str:
+        return f"_sizes.{name}"
+
+    def sequence(self, items: Iterable[str]) -> str:
+        texts = list(items)
+        return f"({', '.join(texts)}{',' * (len(texts) == 1)})"
+
+    def shape(self, tensor: Expr) -> str:
+        return self.text(tensor, 10)
+
+    def comprehension(self, clauses: str) -> str:
+        return f"_sizes.collect({clauses})"
+
+    def number(self, value: float) -> str:
+        return literal(value)
+
+
+def literal(value: Constant) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(literal, value))}{',' * (len(value) == 1)})"
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"{'-' * (math.copysign(1, value) < 0)}_sizes.{abs(value)}"
+    return ascii(value)
+
+
+def docstring(text: str) -> str:
+    """The inside of a docstring that reads back as `text`, but for its indentation."""
+    escaped = "".join(
+        c if c == "\n" or (c.isascii() and c.isprintable()) else ascii(c)[1:-1]
+        for c in text.replace("\\", "\\\\")
+    )
+    return "\n".join(
+        f"    {line}" if line else "" for line in escaped.replace('"', '\\"').split("\n")
+    ).lstrip(" ")
+
+
+def _doc(spec: Spec) -> str:
+    def entry(item: Tensor | Attr) -> str:
+        return f"    {item.name} ({item.type_text}){': ' if item.doc else ''}{item.doc}"
+
+    sections = {
+        "Args": [*map(entry, spec.inputs), *map(entry, spec.attrs)],
+        "Returns": list(map(entry, spec.visible_outputs)),
+        "Updates in place": [f"    {tensor.name}" for tensor in spec.inputs if tensor.mutable],
+        "Requires": [f"    {check.text}" for check in spec.checks],
+    }
+    parts = ["\n".join([f"{title}:", *lines]) for title, lines in sections.items() if lines]
+    return docstring("\n\n".join([spec.doc or f"The op `{spec.name}`.", *parts]))
+
+
+def _attr_annotation(attr: Attr) -> str:
+    choices = ", ".join(map(repr, attr.choices))
+    text = f"_op.Literal[{choices}]" if attr.kind == "enum" else _ANNOTATIONS.get(attr.kind, "int")
+    text = f"{text} | _op.Sequence[{text}]" if attr.is_list else text
+    return f"{text} | None" if attr.optional else text
+
+
+def _annotation(tensor: Tensor, kind: str, many: str) -> str:
+    text = f"{many}[{kind}]" if tensor.is_list else kind
+    return f"{text} | None" if tensor.optional else text
+
+
+def _parameters(spec: Spec, kind: str) -> list[str]:
+    typed = [
+        (t.name, _annotation(t, kind, "_op.Sequence"), "None" if t.optional else None)
+        for t in spec.inputs
+        if not t.random
+    ]
+    typed += [
+        (a.name, _attr_annotation(a), literal(a.default) if a.has_default else None)
+        for a in spec.attrs
+    ]
+    parameters: list[str] = []
+    for name, annotation, default in typed:
+        needs_default = default or any(" = " in earlier for earlier in parameters)
+        parameters.append(
+            f"{name}: {annotation}" + (f" = {default or '_op.REQUIRED'}" if needs_default else "")
+        )
+    return parameters
+
+
+def _keywords(spec: Spec) -> list[str]:
+    keywords = [f"{tensor.name}: _op.Seed = None" for tensor in spec.inputs if tensor.random]
+    return keywords + ['device: str = "cpu"'] * all(tensor.random for tensor in spec.inputs)
+
+
+def _result(spec: Spec, kind: str) -> str:
+    results = [_annotation(output, kind, "list") for output in spec.visible_outputs]
+    return f"tuple[{', '.join(results)}]" if len(results) > 1 else results[0] if results else "None"
+
+
+def _signature(name: str, parameters: list[str], keywords: list[str], result: str) -> str:
+    every = [*parameters, *(["*", *keywords] if keywords else [])]
+    line = f"def {name}({', '.join(every)}) -> {result}:"
+    return (
+        line
+        if len(line) <= 100
+        else "\n".join([f"def {name}(", *(f"    {p}," for p in every), f") -> {result}:"])
+    )
+
+
+def _shape_rule(op: Op) -> list[str]:
+    spec, printer = op.spec, _ShapePrinter(op.spec)
+    results = [(op.shapes[output.name], output.when) for output in spec.outputs]
+    roots = [expr for result in results for expr in result if expr]
+    definitions: dict[Expr, Expr] = {}
+    for symbol, definition in reversed(op.rule.definitions.items()):
+        if any(symbol in expr.symbols for expr in (*roots, *definitions.values())):
+            definitions[symbol] = definition
+    every = list(walk(*roots, *definitions.values()))
+
+    lines = [
+        f"{attr.name} = _sizes.listed({attr.name}, {attr.length or 1})"
+        for attr in spec.attrs
+        if attr.is_list and spec.symbols[attr.name] in every
+    ]
+    lines += [
+        f"{printer.declared(e)} = _sizes.lazy(lambda: {printer.text(e.args[0])})"
+        for e in every
+        if e.op == "let"
+    ]
+    lines += [
+        f"{symbol.name} = {printer.text(value)}" for symbol, value in reversed(definitions.items())
+    ]
+    texts = (
+        f"{printer.text(shape, 2)} if {printer.text(when, 2)} else None"
+        if when
+        else printer.text(shape)
+        for shape, when in results
+    )
+    return [*lines, f"return [{', '.join(texts)}]"]
+
+
+def module(op: Op) -> str:
+    spec = op.spec
+    keywords = _keywords(spec)
+    out = [f"out: {_result(spec, '_op.Array')} | None = None"] if spec.visible_outputs else []
+    names = [tensor.name for tensor in spec.inputs] + [attr.name for attr in spec.attrs]
+    forwarded = [*names, *(["device"] if all(tensor.random for tensor in spec.inputs) else [])]
+    return render(
+        "op.py",
+        spec,
+        doc=_doc(spec),
+        array_signature=_signature(
+            "array_function",
+            _parameters(spec, "_op.ArrayLike"),
+            keywords + [text.replace("None | None", "None") for text in out],
+            _result(spec, "_op.Array"),
+        ),
+        layer_signature=_signature(
+            "layer", _parameters(spec, "_op.VariableLike"), keywords, _result(spec, "_op.Variable")
+        ),
+        forwarded=", ".join(f"{name}={name}" for name in forwarded),
+        shapes_signature=_signature(
+            "shapes", [f"{name}: _op.Any" for name in names], [], "list[_op.Any]"
+        ),
+        shape_rule=_shape_rule(op),
+    )

@@ -1,0 +1,187 @@
+"""Runs the formula, `values` conditions and `grad` rules of one op in a frame."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import replace
+
+from opsmith_codegen.diagnostics import Mistake
+from opsmith_codegen.formula.builder import Builder, Guard
+from opsmith_codegen.formula.frame import Frame, Value
+from opsmith_codegen.formula.graph import POINTWISE, SCALARS, Node, walk
+from opsmith_codegen.formula.lower import Calls, Reader
+from opsmith_codegen.formula.shapes import Shape
+from opsmith_codegen.formula.typing_rules import plain
+from opsmith_codegen.model import Tensor, shape_value
+from opsmith_codegen.sizes import build
+
+
+def guard_values(b: Builder, frame: Frame, calls: Calls) -> None:
+    for tensor in frame.spec.inputs:
+        x = frame.values[tensor.name]
+        if not tensor.values or not isinstance(x, Node):
+            continue
+        snippet = tensor.values.condition
+        applies = tuple(dtype in tensor.values.dtypes for dtype in plain(x.dtype))
+        others = {t.name for t in frame.spec.inputs if t is not tensor}
+        reader = Reader(b, frame, snippet, calls)
+        if not any(applies) or reader.is_absent(x):
+            continue
+        with reader.at(snippet.expression):
+            condition = reader.tensor(snippet.expression)
+            if set(condition.dtype) != {"bool"}:
+                raise b.mistake("`values` must be a condition, such as 0 <= ids < V")
+            if frame.sizes is None and any(
+                n.op == "input" and n.data in others for n in walk([condition])
+            ):
+                raise b.mistake(f"`values` may use no tensor but '{tensor.name}' itself")
+            name = tensor.name if frame.sizes is None else f"{tensor.name} of {frame.spec.name}"
+            guard = Guard(
+                condition, x, name, snippet.text, tensor.values.message, b.position, applies
+            )
+            b.guards.setdefault(condition, guard)
+
+
+def apply_rule(b: Builder, frame: Frame, name: str, calls: Calls) -> Node:
+    """The gradient of the input `name`, by its formula under `grad`."""
+    snippet = frame.spec.grad.rules.get(name)
+    if snippet is None:
+        message = f"this needs the gradient of '{frame.spec.name}' for '{name}', which has none"
+        raise b.mistake(message, "wrap that argument in stop_gradient(), or write a `grad` formula")
+    scratch = replace(frame, values=dict(frame.values))
+    reader = Reader(b, scratch, snippet, calls)
+    *setup, last = snippet.statements
+    for statement in setup:
+        reader.statement(statement)
+    if not isinstance(last, ast.Expr):
+        raise snippet.mistake(last, f"a `grad` formula ends with the gradient of '{name}' itself")
+    with reader.at(last):
+        value = reader.value(last.value)
+        given = frame.values[name]
+        if isinstance(given, Node) and given.each and isinstance(value, Node) and value.each:
+            return value
+        return reader.as_tensor(value)
+
+
+def run_formula(b: Builder, frame: Frame, calls: Calls) -> dict[str, Node]:
+    """The new value of each output and mutable input, with the dtype and shape declared for it."""
+    spec, snippet = frame.spec, frame.spec.formula
+    assert snippet
+    reader = Reader(b, frame, snippet, calls)
+    before = dict(frame.values)
+    match snippet.statements:
+        case [ast.Expr(value=value)] if len(spec.results) == 1:
+            frame.values[spec.results[0].name] = reader.value(value)
+        case statements:
+            for statement in statements:
+                reader.statement(statement)
+
+    results = {}
+    for tensor in spec.results:
+        if tensor.when and not b.decide(frame.translate(b, tensor.when)):
+            continue
+        if tensor.mutable and reader.is_absent(before[tensor.name]):
+            continue
+        if tensor.name not in frame.values:
+            raise Mistake(snippet.span(0, 1), f"the formula never sets the output '{tensor.name}'")
+        with reader.at(_last_setter(snippet.statements, tensor.name)):
+            results[tensor.name] = _declared(reader, tensor, before.get(tensor.name))
+    return results
+
+
+def _last_setter(statements: list[ast.stmt], name: str) -> ast.stmt:
+    for statement in reversed(statements):
+        stored = (
+            n
+            for n in ast.walk(statement)
+            if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
+        )
+        if any(n.id == name for n in stored):
+            return statement
+    return statements[-1]
+
+
+def _declared(reader: Reader, tensor: Tensor, old: Value | None) -> Node:
+    b, frame = reader.b, reader.frame
+    value, dtype = frame.values[tensor.name], b.type_of(tensor, frame.types)
+    if tensor.is_list:
+        if (
+            not isinstance(value, Node)
+            or value.op != "result"
+            or not value.each
+            or value.dtype != dtype
+        ):
+            raise b.mistake(
+                f"a formula can set the list '{tensor.name}' only to one that a call gives"
+            )
+        return value
+    x = reader.as_tensor(value)
+    b.check_narrowing(x, dtype, f"'{tensor.name}'")
+    x = b.convert(x, dtype)
+    if isinstance(old, Node):
+        return b.conform(x, old.shape, f"'{tensor.name}'")
+    if tensor.shape is None:
+        return x
+    shape = Shape.of(frame.translate(b, shape_value(tensor.shape)))
+    return b.conform(x, shape, f"'{tensor.name}'")
+
+
+def inline(b: Builder, frame: Frame, calls: Calls) -> list[Value]:
+    """The visible outputs of an op that another's formula uses. Its `grad` rules still apply."""
+    spec = frame.spec
+    guard_values(b, frame, calls)
+    ruled = {
+        tensor.name: x
+        for tensor in spec.inputs
+        if isinstance(x := frame.values[tensor.name], Node)
+        and (tensor.name in spec.grad.rules or not spec.grad.exists)
+    }
+    stopped = {name: b.graph.node("stop", [x], x.dtype, x.shape) for name, x in ruled.items()}
+    results = run_formula(b, replace(frame, values=frame.values | stopped), calls)
+
+    outputs: dict[str, Value] = {}
+    for tensor in spec.outputs:
+        value = results.get(tensor.name)
+        if value and not tensor.differentiable:
+            value = b.graph.node("stop", [value], value.dtype, value.shape)
+        elif value and ruled:
+            value = _with_rules(b, frame, calls, tensor.name, value, ruled, outputs)
+        outputs[tensor.name] = value or build.NOTHING
+    return [outputs[tensor.name] for tensor in spec.visible_outputs]
+
+
+def _with_rules(
+    b: Builder,
+    frame: Frame,
+    calls: Calls,
+    name: str,
+    value: Node,
+    ruled: dict[str, Node],
+    outputs: dict[str, Value],
+) -> Node:
+    """Rules are linear in the output gradients, so each output applies them with the rest zero."""
+    arguments = {x for x in frame.values.values() if isinstance(x, Node)}
+    body = walk([value], lambda node: () if node in arguments else node.args)
+    kinds = (*POINTWISE, *SCALARS, "stop")
+    is_pointwise = all(
+        n in arguments or n.op in kinds or (n.op == "custom" and n.data[0]) for n in body
+    )
+    key = (is_pointwise, frame.site, name)
+    node = b.graph.node("custom", [value, *ruled.values()], value.dtype, value.shape, key)
+    position = b.position
+
+    def pullback(index: int, gradient: Node) -> Node:
+        if index == 0:
+            return gradient
+        b.position = position
+        zero = b.convert(b.constant(0.0), gradient.dtype)
+        gradients = {
+            other: gradient if other == name else b.graph.broadcast(zero, x.shape)
+            for other, x in outputs.items()
+            if isinstance(x, Node)
+        }
+        known = replace(frame, values=frame.values | outputs, gradients=gradients)
+        return apply_rule(b, known, list(ruled)[index - 1], calls)
+
+    b.graph.pullbacks[node] = pullback
+    return node

@@ -1,0 +1,140 @@
+"""Reads the keys that say what an op computes: its implementation, gradient and examples."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from opsmith_codegen.diagnostics import Mistake
+from opsmith_codegen.dtypes import DTYPES
+from opsmith_codegen.model import Constant, Example, Gradient, Spec, Tolerance
+from opsmith_codegen.reader import attrs, scalars, tree
+from opsmith_codegen.reader.scope import Scope
+from opsmith_codegen.reader.tree import Items, Node, Table
+from opsmith_codegen.snippet import Snippet
+
+DEVICES = ("cpu", "cuda")
+_PRIMITIVES = ("elementwise", "reduce", "view")
+
+
+def _implementation(spec: Spec, root: Table, scope: Scope) -> Spec:
+    if "dynamic" in root.entries:
+        raise Mistake(root.key("dynamic"), "opsmith does not have `dynamic` dims yet")
+    formula, kernel, primitive = map(root.get, ("formula", "kernel", "primitive"))
+    if isinstance(kernel, Table):
+        kernels = {
+            scalars.choice(key, DEVICES, "device"): scalars.dtypes(tree.items(node), node)
+            for key, node in kernel.entries.values()
+        }
+    else:
+        kernels = {scalars.choice(node, DEVICES, "device"): DTYPES for node in tree.items(kernel)}
+    if not (formula or kernels or primitive):
+        note = "give it a `formula`, or promise a kernel with `kernel: [cpu]`"
+        raise Mistake(spec.position, "nothing says what this op computes", note)
+    if formula and primitive:
+        raise Mistake(root.key("primitive"), "a primitive cannot also have a formula")
+    return replace(
+        spec,
+        formula=formula and scalars.code(formula),
+        kernels=kernels,
+        primitive=primitive and scalars.choice(primitive, _PRIMITIVES, "kind of primitive"),
+        cost=min(max(scalars.integer(cost), 1), 1000) if (cost := root.get("cost")) else 1,
+    )
+
+
+def _gradient(spec: Spec, root: Table, scope: Scope) -> Spec:
+    grad, kernel, order = map(root.get, ("grad", "grad_kernel", "grad_order"))
+    if grad and scalars.is_none(grad):
+        if kernel or order:
+            raise Mistake(root.key("grad"), "`grad: none` rules out `grad_kernel` and `grad_order`")
+        return replace(spec, grad=Gradient(exists=False))
+    if isinstance(grad, Snippet) and grad.text:
+        note = "write `grad: none`, or an indented `input: formula` for each input"
+        raise Mistake(grad.position, "`grad` must say which input each formula is for", note)
+
+    rules: dict[str, Snippet | None] = {}
+    for key, node in tree.table(grad, root.position).entries.values():
+        with scope.report.attempt():
+            name = scalars.choice(key, scope.names("input"), "input")
+            rules[name] = None if scalars.is_none(node) else scalars.code(node)
+            tensor = spec.tensors.get(name)
+            if rules[name] and tensor and tensor not in spec.differentiable_inputs:
+                raise Mistake(
+                    key.position, f"'{name}' is mutable or not floating: it has no gradient"
+                )
+    gradient = Gradient(rules=rules, order=scalars.integer(order) if order else 1)
+    if gradient.order not in (1, 2):
+        raise Mistake(root.key("grad_order"), "`grad_order` is 1 or 2")
+    if kernel:
+        options = tree.table(kernel, root.key("grad_kernel"))
+        options.allow(("devices", "saves"), scope.report)
+        tensors = scope.names("input", "output")
+        devices = tree.items(options.need("devices"))
+        gradient = replace(
+            gradient,
+            devices=tuple(scalars.choice(node, DEVICES, "device") for node in devices),
+            saves=tuple(
+                scalars.choice(n, tensors, "tensor") for n in tree.items(options.get("saves"))
+            ),
+        )
+    return replace(spec, grad=gradient)
+
+
+def _array(node: Node) -> Constant:
+    if isinstance(node, Items):
+        return tuple(map(_array, node.items))
+    if scalars.is_none(node):
+        return None
+    is_bool = tree.text(node).text.lower() in ("true", "false")
+    return scalars.boolean(node) if is_bool else scalars.number(node)
+
+
+def _example(spec: Spec, node: Node, scope: Scope) -> Example:
+    example = tree.table(node, node.position)
+    example.allow(("inputs", "attrs", "outputs"), scope.report)
+
+    def entries(key: str, *kinds: str) -> list[tuple[str, Node]]:
+        section = tree.table(example.get(key), example.position).entries.values()
+        return [(scalars.choice(name, scope.names(*kinds), kinds[0]), v) for name, v in section]
+
+    by_name = {attr.name: attr for attr in spec.attrs}
+    given = entries("attrs", "attr", "dtype attr")
+    result = Example(
+        example.position,
+        inputs={name: _array(value) for name, value in entries("inputs", "input")},
+        attrs={name: attrs.read_value(by_name[name], v) for name, v in given if name in by_name},
+        outputs={name: _array(value) for name, value in entries("outputs", "output", "input")},
+    )
+    required = [t.name for t in spec.inputs if not t.optional]
+    required += [attr.name for attr in spec.attrs if not attr.has_default]
+    for name in required:
+        if name not in result.inputs and name not in result.attrs:
+            raise Mistake(example.position, f"this example gives no value for '{name}'")
+    if not result.outputs:
+        raise Mistake(example.position, "this example expects no outputs, so it would test nothing")
+    return result
+
+
+def _examples(spec: Spec, root: Table, scope: Scope) -> Spec:
+    examples = []
+    for node in tree.items(root.get("examples")):
+        with scope.report.attempt():
+            examples.append(_example(spec, node, scope))
+    return replace(spec, examples=tuple(examples))
+
+
+def _tolerances(spec: Spec, root: Table, scope: Scope) -> Spec:
+    tolerances = {}
+    for key, node in tree.table(root.get("tolerance"), root.position).entries.values():
+        options = tree.table(node, key.position)
+        options.allow(("rtol", "atol", "reason"), scope.report)
+        rtol, atol = (scalars.real(n) if n else 0.0 for n in map(options.get, ("rtol", "atol")))
+        name = scalars.choice(key, scope.names("output", "input"), "output")
+        tolerances[name] = Tolerance(rtol, atol, scalars.prose(options.need("reason")))
+    return replace(spec, tolerances=tolerances)
+
+
+def read(spec: Spec, root: Table, scope: Scope) -> Spec:
+    for reader in (_implementation, _gradient, _examples, _tolerances):
+        with scope.report.attempt():
+            spec = reader(spec, root, scope)
+    return spec

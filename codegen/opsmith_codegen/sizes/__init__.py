@@ -1,0 +1,1 @@
+"""Size expressions: one typed form for shapes, `let` and `checks`."""

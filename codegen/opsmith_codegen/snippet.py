@@ -1,0 +1,101 @@
+"""A piece of text from a spec, which knows where each of its characters came from."""
+
+from __future__ import annotations
+
+import ast
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from opsmith_codegen.diagnostics import Mistake, Position
+
+MAX_NESTING = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Snippet:
+    text: str
+    position: Position
+    style: str = ""
+    """YAML's mark for how it was written: a quote, `|`, `>`, or nothing."""
+
+    @cached_property
+    def _origins(self) -> list[tuple[int, int]]:
+        """The source line and column of each character, found by walking both in step."""
+        lines = self.position.source.lines
+        line, column = self.position.line, self.position.column
+        if self.style in ("|", ">"):
+            line, column = line + 1, 0
+        elif self.style:
+            column += 1
+        origins = []
+        for character in self.text:
+            if not character.isspace():
+                while line + 1 < len(lines) and not lines[line][column:].strip():
+                    line, column = line + 1, 0
+                found = lines[line].find(character, column) if line < len(lines) else -1
+                column = max(found, column)
+            origins.append((line, column))
+            column += not character.isspace()
+        return origins
+
+    def span(self, start: int, end: int) -> Position:
+        if not self.text:
+            return self.position
+        line, column = self._origins[min(start, len(self.text) - 1)]
+        return replace(self.position, line=line, column=column, length=max(end - start, 1))
+
+    def _offset(self, line: int, utf8_column: int) -> int:
+        lines = self.text.split("\n")
+        before = sum(len(earlier) + 1 for earlier in lines[: line - 1])
+        return before + len(lines[line - 1].encode()[:utf8_column].decode(errors="ignore"))
+
+    def _bounds(self, node: ast.expr | ast.stmt | ast.keyword) -> tuple[int, int]:
+        start = self._offset(node.lineno, node.col_offset)
+        return start, self._offset(node.end_lineno or node.lineno, node.end_col_offset or 0)
+
+    def at(self, node: ast.expr | ast.stmt | ast.keyword) -> Position:
+        return self.span(*self._bounds(node))
+
+    def mistake(
+        self, node: ast.expr | ast.stmt | ast.keyword, message: str, note: str | None = None
+    ) -> Mistake:
+        return Mistake(self.at(node), message, note)
+
+    @cached_property
+    def statements(self) -> list[ast.stmt]:
+        """The text as Python statements. They are only ever read."""
+        too_deep = Mistake(self.position, f"this nests more than {MAX_NESTING} levels deep")
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                module = ast.parse(self.text)
+        except SyntaxError as error:
+            start = self._offset(min(error.lineno or 1, self.text.count("\n") + 1), 0)
+            start += max((error.offset or 1) - 1, 0)
+            raise Mistake(self.span(start, start), f"cannot read this: {error.msg}") from None
+        except (RecursionError, MemoryError):
+            raise too_deep from None
+        except ValueError as error:
+            raise Mistake(self.position, f"cannot read this: {error}") from None
+        if any(depth > MAX_NESTING for depth in _depths(module)):
+            raise too_deep
+        if not module.body:
+            raise Mistake(self.position, "expected an expression, but this is empty")
+        return module.body
+
+    @property
+    def expression(self) -> ast.expr:
+        first, *rest = self.statements
+        if rest or not isinstance(first, ast.Expr):
+            note = "to compare, write '=='" if isinstance(first, ast.Assign) else None
+            raise self.mistake(rest[0] if rest else first, "expected one expression", note)
+        return first.value
+
+
+def _depths(module: ast.Module) -> Iterator[int]:
+    pending: list[tuple[ast.AST, int]] = [(module, -2)]
+    while pending:
+        node, depth = pending.pop()
+        yield depth
+        pending.extend((child, depth + 1) for child in ast.iter_child_nodes(node))
