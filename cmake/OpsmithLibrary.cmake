@@ -1,0 +1,175 @@
+# Defines opsmith_add_library. The includer sets:
+#   OPSMITH_CODEGEN_DIR    the folder that holds the opsmith_codegen package
+#   OPSMITH_BUILTIN_SPECS  the built-in specs
+#   OPSMITH_SDK_DIR        the folder that holds opsmith/abi.h
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+find_package(Eigen3 REQUIRED NO_MODULE)
+
+function(_opsmith_native_level result)
+  set(level "")
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    execute_process(
+      COMMAND ${CMAKE_CXX_COMPILER} -march=native -E -dM -x c++
+              ${OPSMITH_SDK_DIR}/opsmith/cpu_level.h
+      OUTPUT_VARIABLE macros COMMAND_ERROR_IS_FATAL ANY)
+    string(REGEX MATCH "OPSMITH_CPU_LEVEL \"([^\"]+)\"" _ "${macros}")
+    set(level ${CMAKE_MATCH_1})
+  endif()
+  set(${result} "${level}" PARENT_SCOPE)
+endfunction()
+
+set(OPSMITH_CPU_LEVEL "" CACHE STRING "The -march to build for; by default this machine's level")
+set(_opsmith_level "${OPSMITH_CPU_LEVEL}")
+if(NOT _opsmith_level)
+  _opsmith_native_level(_opsmith_level)
+endif()
+
+# The flags live in a file of their own because opsmith.build uses them too.
+function(_opsmith_flags kind result)
+  file(READ ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/toolchain.json json)
+  string(JSON flags GET "${json}" ${kind})
+  string(REGEX MATCHALL "-[^\"]+" flags "${flags}")
+  set(${result} ${flags} PARENT_SCOPE)
+endfunction()
+
+if(NOT TARGET opsmith::sdk)
+  add_library(opsmith_sdk INTERFACE)
+  add_library(opsmith::sdk ALIAS opsmith_sdk)
+  target_include_directories(opsmith_sdk INTERFACE ${OPSMITH_SDK_DIR})
+  target_compile_features(opsmith_sdk INTERFACE cxx_std_20)
+  target_link_libraries(opsmith_sdk INTERFACE Eigen3::Eigen)
+  # Eigen's types differ between levels, so all code that shares them gets the same one.
+  if(_opsmith_level)
+    target_compile_options(opsmith_sdk INTERFACE -march=${_opsmith_level})
+  endif()
+endif()
+
+function(opsmith_set_flags target)
+  _opsmith_flags(compile flags)
+  target_compile_options(${target} PRIVATE ${flags} $<$<BOOL:${OPSMITH_WERROR}>:-Werror>)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
+endfunction()
+
+# Runs the generator now, and has the build run CMake again whenever its result could change.
+function(_opsmith_generate specs kernels generated result)
+  set(arguments --specs ${specs} --generated ${generated} --builtin ${OPSMITH_BUILTIN_SPECS})
+  set(patterns ${specs}/*.yaml ${specs}/*.yml ${OPSMITH_BUILTIN_SPECS}/*.yaml
+               ${OPSMITH_CODEGEN_DIR}/opsmith_codegen/*.py ${OPSMITH_CODEGEN_DIR}/opsmith_codegen/*.j2)
+  execute_process(
+    COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${OPSMITH_CODEGEN_DIR}
+            ${Python_EXECUTABLE} -m opsmith_codegen ${arguments} --kernels ${kernels}
+    OUTPUT_VARIABLE units RESULT_VARIABLE status)
+  if(NOT status EQUAL 0)
+    message(FATAL_ERROR "opsmith could not generate the library from ${specs}")
+  endif()
+  file(GLOB_RECURSE watched CONFIGURE_DEPENDS ${patterns} ${generated}/*.h ${generated}/*.cc
+       ${generated}/*.py ${generated}/*.pyi ${generated}/*.md)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${watched}
+               ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/toolchain.json)
+  # Only the names of kernel files matter here; the compiler tracks what is in them.
+  file(GLOB_RECURSE _ CONFIGURE_DEPENDS ${kernels}/*.cc)
+  set(${result} "${units}" PARENT_SCOPE)
+endfunction()
+
+# opsmith_add_library(<name> SPECS <folder> [KERNELS <folder>] [GENERATED <folder>])
+#
+#   <name>         The shared library, for any host to load.
+#   <name>_static  The same ops for a C++ program, which takes each with OPSMITH_USE_LIBRARY_OP and
+#                  includes its typed function as "<name>/ops/<op>.h".
+#   <name>_objects What both are made from. Add sources, include paths and flags to this one.
+#
+# GENERATED defaults to `generated` beside the specs. The library's Python package is put together
+# in <build>/python/<name>.
+function(opsmith_add_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "SPECS;KERNELS;GENERATED" "")
+  if(NOT arg_SPECS OR arg_UNPARSED_ARGUMENTS OR NOT name MATCHES "^[A-Za-z][A-Za-z0-9_]*$")
+    message(FATAL_ERROR "usage: opsmith_add_library(<identifier> SPECS <folder> [KERNELS <folder>])")
+  endif()
+  cmake_path(ABSOLUTE_PATH arg_SPECS NORMALIZE OUTPUT_VARIABLE specs)
+  cmake_path(GET specs PARENT_PATH root)
+  set(kernels ${root}/kernels)
+  set(generated ${root}/generated)
+  if(arg_KERNELS)
+    cmake_path(ABSOLUTE_PATH arg_KERNELS NORMALIZE OUTPUT_VARIABLE kernels)
+  endif()
+  if(arg_GENERATED)
+    cmake_path(ABSOLUTE_PATH arg_GENERATED NORMALIZE OUTPUT_VARIABLE generated)
+  endif()
+  _opsmith_generate(${specs} ${kernels} ${generated} units)
+
+  add_library(${name}_objects OBJECT)
+  string(REGEX MATCHALL "[^\n]+" units "${units}")
+  foreach(unit IN LISTS units)
+    string(JSON source GET "${unit}" source)
+    string(JSON kernel_folder GET "${unit}" kernel_folder)
+    target_sources(${name}_objects PRIVATE ${source})
+    set_source_files_properties(${source} PROPERTIES INCLUDE_DIRECTORIES "${kernel_folder}")
+  endforeach()
+  target_include_directories(${name}_objects PRIVATE ${generated} ${kernels})
+  target_link_libraries(${name}_objects PUBLIC opsmith::sdk)
+
+  add_library(${name} SHARED ${generated}/library.cc)
+  target_link_libraries(${name} PRIVATE ${name}_objects)
+  _opsmith_flags(link link_flags)
+  target_link_options(${name} PRIVATE ${link_flags}
+                      "LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map")
+  foreach(target ${name} ${name}_objects)
+    target_compile_definitions(${target} PRIVATE OPSMITH_LIBRARY=${name})
+    opsmith_set_flags(${target})
+  endforeach()
+
+  add_library(${name}_static STATIC)
+  target_link_libraries(${name}_static PUBLIC ${name}_objects)
+  if(TARGET opsmith_static AND NOT name STREQUAL "opsmith")
+    target_link_libraries(${name}_static PUBLIC opsmith_static)
+  endif()
+
+  # Generated code never spells its library's name, so a C++ user's headers supply it.
+  set(include ${CMAKE_CURRENT_BINARY_DIR}/${name}_include)
+  target_include_directories(${name}_static PUBLIC ${include})
+  file(GLOB headers RELATIVE ${generated} ${generated}/ops/*.h)
+  file(GLOB stale ${include}/${name}/ops/*.h)
+  foreach(header IN LISTS headers)
+    list(REMOVE_ITEM stale ${include}/${name}/${header})
+    file(CONFIGURE OUTPUT ${include}/${name}/${header} @ONLY CONTENT [[
+#pragma once
+#pragma push_macro("OPSMITH_LIBRARY")
+#undef OPSMITH_LIBRARY
+#define OPSMITH_LIBRARY @name@
+#include "@generated@/@header@"
+#pragma pop_macro("OPSMITH_LIBRARY")
+]])
+  endforeach()
+
+  set(package ${CMAKE_BINARY_DIR}/python/${name})
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} OUTPUT_NAME ops
+                        OPSMITH_SPECS ${specs} OPSMITH_GENERATED ${generated})
+  file(GLOB modules ${generated}/python/*.py ${generated}/python/*.pyi)
+  file(GLOB old_modules ${package}/*.py ${package}/*.pyi)
+  if(stale OR old_modules)
+    file(REMOVE ${stale} ${old_modules})
+  endif()
+  file(COPY ${modules} DESTINATION ${package})
+endfunction()
+
+# opsmith_add_tests(<name>) builds the generated GoogleTests of a library as <name>_tests, for ctest.
+# The Python harness draws their cases and right answers first, so `opsmith` must be importable.
+function(opsmith_add_tests name)
+  get_target_property(specs ${name} OPSMITH_SPECS)
+  get_target_property(generated ${name} OPSMITH_GENERATED)
+  file(GLOB stubs ${generated}/tests/*_test.cc)
+  add_executable(${name}_tests ${stubs})
+  target_link_libraries(${name}_tests PRIVATE ${name}_static opsmith::testing)
+  target_compile_definitions(${name}_tests PRIVATE OPSMITH_LIBRARY=${name})
+  opsmith_set_flags(${name}_tests)
+  # Each is a few lines under GoogleTest's large header, which is better parsed once.
+  set_target_properties(${name}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+  set(trials ${CMAKE_CURRENT_BINARY_DIR}/${name}_trials)
+  add_test(NAME ${name}_trials COMMAND ${Python_EXECUTABLE} -m opsmith.testing.export ${specs} ${trials})
+  add_test(NAME ${name}_conformance COMMAND ${name}_tests --gtest_brief=1)
+  set_tests_properties(${name}_trials PROPERTIES FIXTURES_SETUP ${name}_trials)
+  set_tests_properties(${name}_conformance PROPERTIES FIXTURES_REQUIRED ${name}_trials
+                       ENVIRONMENT OPSMITH_TRIALS=${trials})
+endfunction()

@@ -1,0 +1,11 @@
+op: negative
+doc: Negates `x`.
+types:
+  T: [numeric, uint8, int8]
+inputs:
+  x: T
+outputs:
+  out: T
+primitive: elementwise
+grad:
+  x: -out.grad

@@ -1,0 +1,24 @@
+op: mean
+doc: The mean of `x` along some axes. That of no elements is NaN.
+types:
+  T: floating
+inputs:
+  x: T
+attrs:
+  axis:
+    type: list[axis(x)] | None
+    doc: One axis or several. None stands for all.
+  keepdims: bool = false
+let:
+  axes: range(x.rank) if axis is None else axis
+  kept: "[1 if i in axes else x.shape[i] for i in range(x.rank)]"
+  count: prod(x.shape[i] for i in axes)
+checks:
+  - check: axis is None or len(axis) < 2 or all(sum(i == j for j in axis) == 1 for i in axis)
+    message: an axis is repeated
+outputs:
+  out: T[*(kept if keepdims else [x.shape[i] for i in range(x.rank) if i not in axes])]
+primitive: reduce
+kernel: [cpu]
+grad:
+  x: reshape(out.grad, kept) / count

@@ -1,0 +1,24 @@
+op: sum
+doc: Adds up `x` along some axes. Half types accumulate in float32, and integers wrap around.
+types:
+  T: numeric
+inputs:
+  x: T
+attrs:
+  axis:
+    type: list[axis(x)] | None
+    doc: One axis or several. None stands for all.
+  keepdims: bool = false
+let:
+  axes: range(x.rank) if axis is None else axis
+  kept: "[1 if i in axes else x.shape[i] for i in range(x.rank)]"
+  count: prod(x.shape[i] for i in axes)
+checks:
+  - check: axis is None or len(axis) < 2 or all(sum(i == j for j in axis) == 1 for i in axis)
+    message: an axis is repeated
+outputs:
+  out: T[*(kept if keepdims else [x.shape[i] for i in range(x.rank) if i not in axes])]
+primitive: reduce
+kernel: [cpu]
+grad:
+  x: reshape(out.grad, kept)

@@ -1,0 +1,25 @@
+find_package(Threads REQUIRED GLOBAL)
+
+file(GLOB core_sources CONFIGURE_DEPENDS core/*.cc)
+add_library(opsmith_core STATIC ${core_sources})
+add_library(opsmith::core ALIAS opsmith_core)
+target_include_directories(opsmith_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(opsmith_core PUBLIC opsmith::sdk Threads::Threads ${CMAKE_DL_LIBS})
+opsmith_set_flags(opsmith_core)
+# Their gathers and transposes are plain loops, which only -O3 vectorises and unrolls.
+set_source_files_properties(core/map_tiled.cc core/row_buffer.cc PROPERTIES COMPILE_OPTIONS -O3)
+
+if(OPSMITH_TESTS)
+  find_package(GTest REQUIRED GLOBAL)
+  find_package(nlohmann_json REQUIRED)
+  add_library(opsmith_testing STATIC testing/conformance.cc)
+  add_library(opsmith::testing ALIAS opsmith_testing)
+  target_link_libraries(opsmith_testing PUBLIC opsmith::core GTest::gtest_main
+                        PRIVATE nlohmann_json::nlohmann_json)
+  opsmith_set_flags(opsmith_testing)
+  target_compile_options(opsmith_testing PRIVATE -O1)
+endif()
+
+if(OPSMITH_PYTHON)
+  add_subdirectory(python)
+endif()

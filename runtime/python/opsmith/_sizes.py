@@ -1,0 +1,64 @@
+"""What generated shape rules are written in. A dim may be symbolic, as under `torch.compile`."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import itertools
+from builtins import all, any, len, max, min, sum  # noqa: A004
+from collections.abc import Iterable, Sequence
+from functools import cache as lazy
+from math import inf, nan, prod
+from typing import Any
+
+__all__ = ["all", "any", "inf", "lazy", "len", "max", "min", "nan", "prod", "sum"]
+
+Dims = tuple[Any, ...]
+
+
+def collect(items: Iterable[Any]) -> Dims:
+    return tuple(items)
+
+
+def range(start: int, stop: int, step: int) -> Dims:  # noqa: A001
+    return tuple(builtins.range(start, stop, step))
+
+
+def sorted(items: Dims) -> Dims:  # noqa: A001
+    return tuple(builtins.sorted(items))
+
+
+def listed(value: Any, length: int) -> Dims | None:
+    """A list attr, for which a lone value may have been given."""
+    if value is None:
+        return None
+    return (
+        tuple(value)
+        if isinstance(value, Sequence) and not isinstance(value, str)
+        else (value,) * length
+    )
+
+
+def shaped(shape: Dims) -> Dims:
+    return shape
+
+
+def is_integer(value: float) -> bool:
+    return isinstance(value, int)
+
+
+def undefined() -> Any:
+    raise ValueError("this shape depends on a value that is None")
+
+
+def back(shape: Dims, count: int) -> Any:
+    return shape[-count] if count <= len(shape) else 1
+
+
+def broadcast_dim(*dims: Any) -> Any:
+    return functools.reduce(lambda a, b: b if a == 1 else a, dims)
+
+
+def broadcast(*shapes: Dims) -> Dims:
+    columns = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
+    return tuple(broadcast_dim(*column) for column in columns)[::-1]

@@ -1,0 +1,134 @@
+"""`opsmith.build`: from specs outside the repository to an imported library, through a cache."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import re
+import shutil
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+from types import ModuleType
+
+from opsmith import _core, paths
+from opsmith.compiler import Objects, Toolchain, digest
+from opsmith.errors import BuildError, SpecError
+from opsmith_codegen import output
+from opsmith_codegen.diagnostics import GenerationError
+from opsmith_codegen.emit.files import runtime_files
+from opsmith_codegen.library import Layout, Library
+from opsmith_codegen.sources import Unit, units
+
+_UNUSED_SECONDS = 30 * 24 * 3600
+_importing = threading.Lock()
+
+
+def read_library(path: str | os.PathLike[str]) -> Library:
+    try:
+        return Library(Layout.at(Path(path)), paths.BUILTIN_SPECS)
+    except GenerationError as error:
+        raise SpecError(str(error)) from None
+
+
+def cache_folder() -> Path:
+    if given := os.environ.get("OPSMITH_CACHE_DIR"):
+        return Path(given).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "opsmith"
+
+
+def _library_name(layout: Layout) -> str:
+    written = layout.specs.stem if layout.stands_alone else layout.root.resolve().name
+    name = re.sub(r"[^A-Za-z0-9]+", "_", written).strip("_")
+    return name if re.match(r"[A-Za-z]", name) and name != "opsmith" else f"ops_{name}".rstrip("_")
+
+
+def _remove_unused(packages: Path) -> None:
+    """A package stays a while after it is replaced, since a running program may still import from it."""
+    for folder in packages.iterdir():
+        if (
+            folder.name.startswith("partial")
+            or time.time() - folder.stat().st_mtime > _UNUSED_SECONDS
+        ):
+            # Renaming first means that a kill never leaves half a package under its real name.
+            shutil.rmtree(folder.rename(packages / f"partial-{time.time_ns()}"), ignore_errors=True)
+
+
+def compile_library(library: Library) -> Path:
+    """The folder of the library's Python package, which is whole or is not there at all."""
+    layout, toolchain = library.layout, Toolchain.find()
+    name = _library_name(layout)
+    origin = [str(path.resolve()) for path in (layout.specs, layout.only) if path]
+    home = cache_folder() / f"{name}-{digest([*origin, _core.cpu_level()])}"
+    generated, files = home / "generated", runtime_files(library)
+    try:
+        sources = [*units(library, generated), Unit(generated / "library.cc")]
+    except GenerationError as error:
+        raise BuildError(str(error)) from None
+
+    with output.locked(home):
+        output.write(generated, files)
+        includes = [generated, (layout.kernels or layout.root).absolute()]
+        flags = [f"-DOPSMITH_LIBRARY={name}", *(f"-I{folder}" for folder in includes)]
+        objects = Objects(home / "objects", toolchain, flags).build(sources)
+        modules = {path: text for path, text in files.items() if path.startswith("python/")}
+        packages = home / "packages"
+        package = packages / digest(
+            [*(p.name for p in objects), *modules.values(), *toolchain.link_flags]
+        )
+        packages.mkdir(exist_ok=True)
+        if not package.exists():
+            partial = Path(tempfile.mkdtemp(prefix="partial", dir=packages))
+            toolchain.run(
+                [*objects, *toolchain.link_flags, "-o", partial / "libops.so"], f"link {name}"
+            )
+            for path, text in modules.items():
+                (partial / Path(path).name).write_bytes(text.encode())
+            partial.chmod(packages.stat().st_mode)
+            partial.rename(package)
+        package.touch()
+        _remove_unused(packages)
+    return package
+
+
+def _import(name: str, package: Path) -> ModuleType:
+    module_name = f"opsmith_built_{name}_{package.name}"
+    if module_name in sys.modules:
+        return sys.modules[module_name]
+    spec = importlib.util.spec_from_file_location(module_name, package / "__init__.py")
+    assert spec and spec.loader  # noqa: PT018
+    module = importlib.util.module_from_spec(spec)
+    # After an edit, or beside another library of this name, the new ops get a namespace of their own.
+    if any(known.startswith(f"{name}.") for known in _core.op_types()):
+        vars(module)["_alias"] = f"{name}_{package.name[:8]}"
+    sys.modules[module_name] = module
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[module_name]
+        raise
+    return module
+
+
+def load(library: Library) -> ModuleType:
+    if library.is_builtin:
+        return importlib.import_module("opsmith.ops")
+    try:
+        package = compile_library(library)
+    except OSError as error:
+        hint = "set OPSMITH_CACHE_DIR to a folder that can be written"
+        raise BuildError(f"could not build in {cache_folder()}: {error}; {hint}") from error
+    with _importing:
+        return _import(_library_name(library.layout), package)
+
+
+def build(path: str | os.PathLike[str] = ".") -> ModuleType:
+    """Generates, compiles and imports a spec file, or a library's folder.
+
+    Nothing is written beside the specs. The result is kept in `OPSMITH_CACHE_DIR` (by default
+    `~/.cache/opsmith`), and after an edit only the ops that it touches are compiled again.
+    """
+    return load(read_library(path))

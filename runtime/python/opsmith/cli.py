@@ -1,0 +1,116 @@
+"""The `opsmith` command. `check`, `generate` and `show` need nothing compiled."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from opsmith import paths
+from opsmith.errors import Error
+from opsmith_codegen import output
+from opsmith_codegen.diagnostics import GenerationError, did_you_mean
+from opsmith_codegen.emit import reference
+from opsmith_codegen.emit.files import library_files
+from opsmith_codegen.library import Layout, Library
+
+
+def _library(path: Path) -> Library:
+    return Library(Layout.at(path), paths.BUILTIN_SPECS)
+
+
+def _count(library: Library) -> str:
+    return f"{len(library.ops)} op{'s' * (len(library.ops) != 1)}"
+
+
+def _check(args: argparse.Namespace) -> int:
+    library = _library(args.path)
+    library_files(library)
+    print(f"{_count(library)}, no mistakes")
+    return 0
+
+
+def _generate(args: argparse.Namespace) -> int:
+    library = Library(replace(Layout.at(args.path), only=None), paths.BUILTIN_SPECS)
+    folder, files = library.layout.generated, library_files(library)
+    if not args.check:
+        print(f"{_count(library)}; {len(output.write(folder, files))} files changed in {folder}")
+    elif differences := output.diff(folder, files):
+        print(differences)
+        print(f"error: {folder} is not current; run `opsmith generate`", file=sys.stderr)
+        return 1
+    else:
+        print(f"{_count(library)}; {folder} is current")
+    return 0
+
+
+def _build(args: argparse.Namespace) -> int:
+    from opsmith.builder import load  # noqa: PLC0415
+
+    library = _library(args.path)
+    print(f"built {_count(library)} in {Path(load(library).__file__ or '').parent}")
+    return 0
+
+
+def _test(args: argparse.Namespace) -> int:
+    from opsmith.testing import run_library  # noqa: PLC0415
+
+    return 0 if run_library(_library(args.path)) else 1
+
+
+def _show(args: argparse.Namespace) -> int:
+    if Path(args.op).is_file():
+        library = _library(Path(args.op))
+        wanted = library.layout.only or library.layout.specs
+        ops = [op for op in library.ops if op.spec.position.source.path.samefile(wanted)]
+    else:
+        has_own = args.path is not None or Path("opdefs").is_dir()
+        places = [*([args.path or Path()] if has_own else []), paths.BUILTIN_SPECS]
+        known = {op.name: op for place in reversed(places) for op in _library(place).ops}
+        if args.op not in known:
+            hint = did_you_mean(args.op, known)
+            raise GenerationError(
+                f"error: there is no op named '{args.op}'{f'; {hint}' if hint else ''}"
+            )
+        ops = [known[args.op]]
+    print("\n\n".join(map(reference.describe_op, ops)))
+    return 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="opsmith", description="Write a tensor op once, as a YAML spec."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, run, summary in (
+        ("check", _check, "report every mistake in the specs"),
+        ("generate", _generate, "write the library's generated/ folder"),
+        ("build", _build, "compile the library into the cache"),
+        ("test", _test, "check each op's values, shapes and gradients"),
+        ("show", _show, "print an op's signature, checks, gradient, and what was fused"),
+    ):
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.set_defaults(run=run)
+        if run is _show:
+            command.add_argument("op", metavar="OP", help="an op's name, or its spec file")
+        default = None if run is _show else Path()
+        command.add_argument(
+            "path",
+            metavar="PATH",
+            nargs="?",
+            type=Path,
+            default=default,
+            help="a spec file or a library's folder (default: .)",
+        )
+        if run is _generate:
+            command.add_argument(
+                "--check", action="store_true", help="print a diff and exit 1 if it is not current"
+            )
+    args = parser.parse_args(argv)
+    try:
+        return int(args.run(args))
+    except (GenerationError, Error, OSError) as error:
+        print(error, file=sys.stderr)
+        return 1

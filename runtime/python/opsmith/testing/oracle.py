@@ -1,0 +1,239 @@
+"""What an op should give: its formula in float64 NumPy, or the function beside its spec."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import runpy
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (It teaches NumPy the name "bfloat16".)
+import numpy as np
+
+from opsmith import _sizes
+from opsmith.testing.interpreter import Interpreter
+from opsmith.testing.sizes import InvalidCaseError, bind, evaluate
+from opsmith_codegen.dtypes import FLOATING, INTEGER_RANGE
+from opsmith_codegen.library import Library
+from opsmith_codegen.model import Binding, Spec, Tensor
+
+
+def widened(value: Any) -> Any:
+    if isinstance(value, list):
+        return [widened(item) for item in value]
+    return value.astype(np.float64) if value is not None and value.dtype.name in FLOATING else value
+
+
+def cast(x: Any, to: str) -> Any:
+    x = np.asarray(x)
+    if x.dtype.kind == "f" and to in INTEGER_RANGE:
+        low, high = INTEGER_RANGE[to][0], INTEGER_RANGE[to][-1]
+        inside = np.where((x > low) & (x < high), x, 0).astype(to)
+        return np.where(x >= high, high, np.where(x <= low, low, inside)).astype(to)
+    return widened(x.astype(to))
+
+
+def _take(x: Any, indices: Any, axis: int = -1) -> Any:
+    if ((indices < 0) | (indices >= x.shape[axis])).any():
+        raise InvalidCaseError("an index is out of range")
+    rank = max(x.ndim, indices.ndim)
+    return np.take_along_axis(np.array(x, ndmin=rank), np.array(indices, ndmin=rank), -1)
+
+
+_STRUCTURAL: dict[str, Callable[..., Any]] = {
+    "cast": cast,
+    "reshape": lambda x, shape: np.reshape(x, shape),  # noqa: PLW0108
+    "broadcast_to": lambda x, shape: np.broadcast_to(x, shape),  # noqa: PLW0108
+    "concat": lambda xs, axis=0: np.concatenate(xs, axis),
+    "stack": lambda xs, axis=0: np.stack(xs, axis),
+    "take_along_axis": _take,
+    "arange": np.arange,
+}
+
+
+@functools.cache
+def _definitions(path: Path) -> Mapping[str, Any]:
+    return runpy.run_path(str(path)) if path.is_file() else {}
+
+
+def beside(spec: Spec, name: str) -> Callable[..., Any] | None:
+    """A function of the Python file beside the spec."""
+    return _definitions(spec.position.source.path.with_name(f"{spec.name}.py")).get(name)
+
+
+def _reference(spec: Spec) -> Callable[..., Any] | None:
+    return beside(spec, spec.name) or (getattr(np, spec.name, None) if spec.primitive else None)
+
+
+def has_oracle(spec: Spec) -> bool:
+    return bool(spec.formula or _reference(spec))
+
+
+def complete_attrs(spec: Spec, given: Mapping[str, Any]) -> dict[str, Any]:
+    attrs = {attr.name: given.get(attr.name, attr.default) for attr in spec.attrs}
+    lists = (attr for attr in spec.attrs if attr.is_list)
+    return attrs | {attr.name: _sizes.listed(attrs[attr.name], attr.length or 1) for attr in lists}
+
+
+class Oracle:
+    """After `hold`, each `stop_gradient` gives again what it gave before, for finite differences."""
+
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self._stopped: list[Any] = []
+        self._held: Iterator[Any] | None = None
+
+    def hold(self) -> None:
+        self._held = iter(self._stopped)
+
+    def results(
+        self, spec: Spec, inputs: Mapping[str, Any], attrs: Mapping[str, Any], types: Binding
+    ) -> dict[str, Any]:
+        """Each visible output and mutable input that the call has. Floats are float64."""
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            return self._run(spec, {name: widened(x) for name, x in inputs.items()}, attrs, types)
+
+    def violations(
+        self, spec: Spec, tensor: Tensor, values: Any, lookup: Callable[[str], Any]
+    ) -> Any:
+        """Which elements break the input's `values` condition."""
+        if (
+            not tensor.values
+            or values is None
+            or np.asarray(values).dtype.name not in tensor.values.dtypes
+        ):
+            return np.False_
+        interpreter = self._interpreter(
+            spec, {tensor.name: widened(np.asarray(values))}, lookup, {}
+        )
+        return ~np.asarray(interpreter.value(tensor.values.condition.expression))
+
+    def _interpreter(
+        self, spec: Spec, names: dict[str, Any], lookup: Callable[[str], Any], types: Binding
+    ) -> Interpreter:
+        floats = [dtype for dtype in types.values() if dtype in FLOATING] or ["float64"]
+
+        def dtype_of(value: Any) -> str:
+            return floats[0] if value.dtype.kind == "f" else str(value.dtype.name)
+
+        return Interpreter(
+            {**types, **names}, lookup, functools.partial(self._call, spec, dtype_of), dtype_of
+        )
+
+    def _run(
+        self, spec: Spec, inputs: Mapping[str, Any], attrs: Mapping[str, Any], types: Binding
+    ) -> dict[str, Any]:
+        op = self._library.compiled(spec, spec.position)
+        sizes = bind(op, inputs, attrs)
+
+        def lookup(name: str) -> Any:
+            return evaluate(spec.symbols[name], sizes) if name in spec.symbols else NotImplemented
+
+        for tensor in spec.inputs:
+            if self.violations(spec, tensor, inputs[tensor.name], lookup).any():
+                raise InvalidCaseError(f"{tensor.name} breaks its condition")
+        wanted = [tensor for tensor in spec.results if not tensor.intermediate]
+        try:
+            shapes = {
+                t.name: evaluate(op.shapes[t.name], sizes)
+                for t in spec.outputs
+                if not t.when or evaluate(t.when, sizes)
+            }
+        except (ArithmeticError, LookupError, ValueError) as error:
+            raise InvalidCaseError(str(error)) from error
+        shapes |= {
+            t.name: np.shape(inputs[t.name])
+            for t in spec.inputs
+            if t.mutable and inputs[t.name] is not None
+        }
+
+        values: dict[str, Any]
+        if reference := _reference(spec):
+            given = reference(*inputs.values(), **attrs)
+            values = dict(
+                zip((t.name for t in wanted), given if len(wanted) > 1 else [given], strict=True)
+            )
+        elif spec.formula:
+            interpreter = self._interpreter(spec, dict(inputs), lookup, types)
+            for statement in spec.formula.statements:
+                if isinstance(statement, ast.Expr):
+                    interpreter.names[wanted[0].name] = interpreter.value(statement.value)
+                interpreter.run(statement)
+            values = interpreter.names
+        else:
+            raise AssertionError(f"'{spec.name}' has no formula, and no function in {spec.name}.py")
+        return {
+            t.name: _as_result(values[t.name], t, types, shapes[t.name])
+            for t in wanted
+            if t.name in shapes
+        }
+
+    def _call(
+        self,
+        caller: Spec,
+        dtype_of: Callable[[Any], str],
+        name: str,
+        args: Sequence[Any],
+        keywords: dict[str, Any],
+        is_operator: bool,
+    ) -> Any:
+        if name == "stop_gradient":
+            self._stopped += [] if self._held else [*args, *keywords.values()]
+            return next(self._held) if self._held else self._stopped[-1]
+        if name in _STRUCTURAL:
+            return _STRUCTURAL[name](*args, **keywords)
+        spec = self._library.builtin(name) if is_operator else self._library.find(name, caller)
+        assert spec
+        names = [tensor.name for tensor in spec.inputs] + [attr.name for attr in spec.attrs]
+        given = dict(zip(names, args, strict=False)) | keywords
+        inputs = _promoted(spec, {tensor.name: given.get(tensor.name) for tensor in spec.inputs})
+        attrs = complete_attrs(spec, given)
+        types = {t.name: attrs.get(t.name, t.dtypes[-1]) for t in spec.types}
+        types |= {
+            t.dtype: dtype_of(x)
+            for t in spec.inputs
+            if t.dtype in types
+            and isinstance(x := inputs[t.name], np.ndarray)
+            and not t.accumulator
+        }
+        results = self._run(spec, inputs, attrs, types)
+        outputs = [results.get(tensor.name) for tensor in spec.visible_outputs]
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def _as_result(value: Any, tensor: Tensor, types: Binding, shape: Any) -> Any:
+    if tensor.is_list:
+        return [np.asarray(item) for item in value]
+    dtype = tensor.dtype_in(types)
+    result = np.asarray(value).astype("float64" if dtype in FLOATING else dtype)
+    return np.broadcast_to(result, shape) if result.ndim == 0 else result
+
+
+def _promoted(spec: Spec, inputs: dict[str, Any]) -> dict[str, Any]:
+    """Inputs that share a type variable, as arrays of one dtype that it allows."""
+    arrays = dict(inputs)
+    for tensor in spec.inputs:
+        value = inputs[tensor.name]
+        allowed = next((t.dtypes for t in spec.types if t.name == tensor.dtype), (tensor.dtype,))
+        peers = [inputs[t.name] for t in spec.inputs if t.dtype == tensor.dtype]
+        flat = [
+            x
+            for peer in peers
+            if peer is not None
+            for x in (peer if isinstance(peer, list | tuple) else [peer])
+        ]
+        if value is None or not flat:
+            arrays[tensor.name] = value and list(value)
+            continue
+        dtype = np.result_type(*flat)
+        if dtype.kind == "f" or dtype.name not in allowed:
+            dtype = np.dtype("int64" if dtype.kind != "f" and "int64" in allowed else "float64")
+        elif any(type(x) is int and x not in INTEGER_RANGE.get(dtype.name, [x]) for x in flat):
+            dtype = np.dtype("int64")
+        arrays[tensor.name] = (
+            [np.asarray(x, dtype) for x in value] if tensor.is_list else np.asarray(value, dtype)
+        )
+    return arrays

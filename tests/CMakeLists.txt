@@ -1,0 +1,14 @@
+opsmith_add_tests(opsmith)
+
+add_executable(simd_sweep slow/simd_sweep.cc)
+target_include_directories(simd_sweep PRIVATE cpp)
+target_link_libraries(simd_sweep PRIVATE opsmith::sdk Threads::Threads)
+opsmith_set_flags(simd_sweep)
+
+# Each tests/cpp/<name>_test.cc goes into one program, with the runtime and the built-in ops.
+file(GLOB sources CONFIGURE_DEPENDS cpp/*_test.cc)
+add_executable(runtime_tests ${sources})
+target_link_libraries(runtime_tests PRIVATE opsmith::core opsmith_static GTest::gmock GTest::gtest_main)
+opsmith_set_flags(runtime_tests)
+target_compile_options(runtime_tests PRIVATE -O1)
+add_test(NAME runtime COMMAND runtime_tests)

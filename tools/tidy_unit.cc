@@ -1,0 +1,2 @@
+// What tools/tidy compiles to reach a kernel.
+#include UNIT
