@@ -4,9 +4,11 @@
 OPSMITH_DECLARE_OP(abs);
 OPSMITH_DECLARE_OP(adam);
 OPSMITH_DECLARE_OP(add);
+OPSMITH_DECLARE_OP(arange);
 OPSMITH_DECLARE_OP(bitwise_and);
 OPSMITH_DECLARE_OP(bitwise_or);
 OPSMITH_DECLARE_OP(bitwise_xor);
+OPSMITH_DECLARE_OP(broadcast_to);
 OPSMITH_DECLARE_OP(cast);
 OPSMITH_DECLARE_OP(ceil);
 OPSMITH_DECLARE_OP(clip);
@@ -42,6 +44,7 @@ OPSMITH_DECLARE_OP(not_equal);
 OPSMITH_DECLARE_OP(power);
 OPSMITH_DECLARE_OP(relu);
 OPSMITH_DECLARE_OP(remainder);
+OPSMITH_DECLARE_OP(reshape);
 OPSMITH_DECLARE_OP(round);
 OPSMITH_DECLARE_OP(rsqrt);
 OPSMITH_DECLARE_OP(sgd);
@@ -49,10 +52,12 @@ OPSMITH_DECLARE_OP(sigmoid);
 OPSMITH_DECLARE_OP(sign);
 OPSMITH_DECLARE_OP(silu);
 OPSMITH_DECLARE_OP(sin);
+OPSMITH_DECLARE_OP(softmax_cross_entropy);
 OPSMITH_DECLARE_OP(sqrt);
 OPSMITH_DECLARE_OP(stop_gradient);
 OPSMITH_DECLARE_OP(subtract);
 OPSMITH_DECLARE_OP(sum);
+OPSMITH_DECLARE_OP(take_along_axis);
 OPSMITH_DECLARE_OP(tanh);
 OPSMITH_DECLARE_OP(where);
 
@@ -62,9 +67,11 @@ constexpr const OpsmithOp* kOps[] = {
     &op_abs,
     &op_adam,
     &op_add,
+    &op_arange,
     &op_bitwise_and,
     &op_bitwise_or,
     &op_bitwise_xor,
+    &op_broadcast_to,
     &op_cast,
     &op_ceil,
     &op_clip,
@@ -100,6 +107,7 @@ constexpr const OpsmithOp* kOps[] = {
     &op_power,
     &op_relu,
     &op_remainder,
+    &op_reshape,
     &op_round,
     &op_rsqrt,
     &op_sgd,
@@ -107,10 +115,12 @@ constexpr const OpsmithOp* kOps[] = {
     &op_sign,
     &op_silu,
     &op_sin,
+    &op_softmax_cross_entropy,
     &op_sqrt,
     &op_stop_gradient,
     &op_subtract,
     &op_sum,
+    &op_take_along_axis,
     &op_tanh,
     &op_where,
     nullptr,

@@ -42,7 +42,11 @@ def compile_spec(spec: Spec, catalog: Catalog) -> Op:
         derived = gradient.derive(spec, shapes, [b for b, _ in forwards], catalog)
         spec, shapes = derived.spec, dict(derived.shapes)
     op = Op(
-        spec, rule, shapes, grad=derived and derived.grad, wires=derived.wires if derived else ()
+        spec,
+        rule,
+        shapes,
+        grad=derived.grad if derived else None,
+        wires=derived.wires if derived else (),
     )
     is_covered = all(spec.kernel_covers("cpu", binding) for binding in spec.bindings)
     if is_covered or not forwards:

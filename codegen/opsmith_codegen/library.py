@@ -139,7 +139,7 @@ class Library:
         self._report.finish()
 
     def owns(self, spec: Spec) -> bool:
-        """Whether an op, or the op of a grad op, belongs to this library and not the built-in one."""
+        """Whether an op or a grad op is of this library, as against the built-in one."""
         return spec.position.source.path in self._own.read_paths
 
     def _check_names(self) -> None:

@@ -173,7 +173,9 @@ void infer(Shapes& s) {
   const auto high = s.optional_input(2);
   const auto out_grad = s.input(3);
   s.enter({"[*x.shape if low is None and high is None else broadcast(high.shape, x.shape) if low is None and high is not None else broadcast(low.shape, x.shape) if low is not None and high is None else broadcast(high.shape, low.shape, x.shape)]", "opdefs/math/clip.yaml:14"});
-  s.expect(out_grad, (!low && !high) ? x.shape() : ((!low && !(!high)) ? s.broadcast(sizes::present(high).shape(), x.shape()) : ((!(!low) && !high) ? s.broadcast(sizes::present(low).shape(), x.shape()) : s.broadcast(s.broadcast(sizes::present(high).shape(), sizes::present(low).shape()), x.shape()))));
+  s.expect(
+      out_grad,
+      (!low && !high) ? x.shape() : ((!low && !(!high)) ? s.broadcast(sizes::present(high).shape(), x.shape()) : ((!(!low) && !high) ? s.broadcast(sizes::present(low).shape(), x.shape()) : s.broadcast(s.broadcast(sizes::present(high).shape(), sizes::present(low).shape()), x.shape()))));
   s.if_decided([&] {
     if (!low && !high) {
       s.export_sizes(Int(0));

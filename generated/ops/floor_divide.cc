@@ -54,10 +54,10 @@ void formula(const CpuContext& ctx, const ops::FloorDivideArgs<T>& args) {
     constexpr int kN = simd::kLanes<Acc<T>>;
     sdk::map<kN>(
         ctx, /*cost=*/11,
-        [=](auto x_at, auto y_at_1, auto out_at) {
+        [=](auto x_at, auto y_at, auto out_at) {
           const auto x = x_at.load();
-          const auto y_1 = y_at_1.load();
-          out_at.store(simd::floor_divide(x, y_1));
+          const auto y = y_at.load();
+          out_at.store(simd::floor_divide(x, y));
         },
         sdk::reads(args.x), sdk::reads(args.y), sdk::writes(args.out));
   }
@@ -134,12 +134,12 @@ void formula(const CpuContext& ctx, const ops::FloorDivideGradArgs<T>& args) {
   }
   if (args.y_grad.wanted()) {
     constexpr int kN = simd::kLanes<Acc<T>>;
-    using Real_1 = simd::Vec<Acc<T>, kN>;
+    using Real = simd::Vec<Acc<T>, kN>;
     sdk::map<kN>(
         ctx, /*cost=*/1,
         [=](auto y_grad_at) {
           if (y_grad_at) {
-            y_grad_at.store(Real_1(0));
+            y_grad_at.store(Real(0));
           }
         },
         sdk::writes(args.y_grad));

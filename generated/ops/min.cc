@@ -210,21 +210,25 @@ void infer(Shapes& s) {
     s.refuse({{"axis", axis}}, /*with_shapes=*/true);
   }
   s.enter({"[*(kept if keepdims else [x.shape[i] for i in range(x.rank) if i not in axes])]", "opdefs/reduce/min.yaml:22"});
-  s.expect(out, keepdims ? kept() : s.collect<Int>([&](const auto& _add) {
-    for (const auto& i : s.range(Int(0), Int(x.shape().size()), Int(1))) {
-      if (!sizes::contains(axes(), i)) {
-        _add(sizes::at(x.shape(), i));
-      }
-    }
-  }));
+  s.expect(
+      out,
+      keepdims ? kept() : s.collect<Int>([&](const auto& _add) {
+        for (const auto& i : s.range(Int(0), Int(x.shape().size()), Int(1))) {
+          if (!sizes::contains(axes(), i)) {
+            _add(sizes::at(x.shape(), i));
+          }
+        }
+      }));
   s.enter({"[*(kept if keepdims else [x.shape[i] for i in range(x.rank) if i not in axes])]", "opdefs/reduce/min.yaml:22"});
-  s.expect(out_grad, keepdims ? kept() : s.collect<Int>([&](const auto& _add) {
-    for (const auto& i : s.range(Int(0), Int(x.shape().size()), Int(1))) {
-      if (!sizes::contains(axes(), i)) {
-        _add(sizes::at(x.shape(), i));
-      }
-    }
-  }));
+  s.expect(
+      out_grad,
+      keepdims ? kept() : s.collect<Int>([&](const auto& _add) {
+        for (const auto& i : s.range(Int(0), Int(x.shape().size()), Int(1))) {
+          if (!sizes::contains(axes(), i)) {
+            _add(sizes::at(x.shape(), i));
+          }
+        }
+      }));
   s.if_decided([&] {
     if (!s.holds(
         {"prod(kept if keepdims else [x.shape[i] for i in range(0, len(x.shape), 1) if not i in axes]) == prod(kept)", "opdefs/reduce/min.yaml:27", "cannot reshape kept if keepdims else [x.shape[i] for i in range(0, len(x.shape), 1) if not i in axes] to kept"},
@@ -301,21 +305,21 @@ void formula(const CpuContext& ctx, const ops::MinGradArgs<T>& args) {
   sdk::call(ctx, entries::OPSMITH_NAMESPACE::op_sum, {temporary}, {axis, true}, {temporary_1});
   temporary.release();
   {
-    const auto out_view_1 = sdk::reshape(ctx, args.out, kept);
+    const auto out_view = sdk::reshape(ctx, args.out, kept);
     const auto out_grad_view = sdk::reshape(ctx, args.out_grad, kept);
     constexpr int kN = simd::kLanes<Acc<T>, bool>;
     sdk::map<kN>(
         ctx, /*cost=*/3,
-        [=](auto x_at_1, auto out_at_1, auto out_grad_at, auto temporary_at_1, auto x_grad_at) {
-          const auto x_1 = x_at_1.load();
-          const auto out_1 = out_at_1.load();
+        [=](auto x_at, auto out_at, auto out_grad_at, auto temporary_at, auto x_grad_at) {
+          const auto x = x_at.load();
+          const auto out = out_at.load();
           const auto out_grad = out_grad_at.load();
-          const auto v1 = temporary_at_1.load();
+          const auto v1 = temporary_at.load();
           if (x_grad_at) {
-            x_grad_at.store(simd::cast<Acc<T>>(x_1 == out_1) * (out_grad / v1));
+            x_grad_at.store(simd::cast<Acc<T>>(x == out) * (out_grad / v1));
           }
         },
-        sdk::reads(args.x), sdk::reads(out_view_1), sdk::reads(out_grad_view),
+        sdk::reads(args.x), sdk::reads(out_view), sdk::reads(out_grad_view),
         sdk::reads(temporary_1), sdk::sums_into(args.x_grad));
   }
 }

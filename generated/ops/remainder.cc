@@ -54,10 +54,10 @@ void formula(const CpuContext& ctx, const ops::RemainderArgs<T>& args) {
     constexpr int kN = simd::kLanes<Acc<T>>;
     sdk::map<kN>(
         ctx, /*cost=*/11,
-        [=](auto x_at, auto y_at_1, auto out_at) {
+        [=](auto x_at, auto y_at, auto out_at) {
           const auto x = x_at.load();
-          const auto y_1 = y_at_1.load();
-          out_at.store(simd::remainder(x, y_1));
+          const auto y = y_at.load();
+          out_at.store(simd::remainder(x, y));
         },
         sdk::reads(args.x), sdk::reads(args.y), sdk::writes(args.out));
   }

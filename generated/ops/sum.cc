@@ -162,13 +162,15 @@ void infer(Shapes& s) {
     s.refuse({{"axis", axis}});
   }
   s.enter({"[*(kept if keepdims else [x.shape[i] for i in range(x.rank) if i not in axes])]", "opdefs/reduce/sum.yaml:20"});
-  s.expect(out_grad, keepdims ? kept() : s.collect<Int>([&](const auto& _add) {
-    for (const auto& i : s.range(Int(0), Int(x.shape().size()), Int(1))) {
-      if (!sizes::contains(axes(), i)) {
-        _add(sizes::at(x.shape(), i));
-      }
-    }
-  }));
+  s.expect(
+      out_grad,
+      keepdims ? kept() : s.collect<Int>([&](const auto& _add) {
+        for (const auto& i : s.range(Int(0), Int(x.shape().size()), Int(1))) {
+          if (!sizes::contains(axes(), i)) {
+            _add(sizes::at(x.shape(), i));
+          }
+        }
+      }));
   s.if_decided([&] {
     if (!s.holds(
         {"prod(kept if keepdims else [x.shape[i] for i in range(0, len(x.shape), 1) if not i in axes]) == prod(kept)", "opdefs/reduce/sum.yaml:24", "cannot reshape kept if keepdims else [x.shape[i] for i in range(0, len(x.shape), 1) if not i in axes] to kept"},

@@ -3,9 +3,11 @@ from . import layers as layers
 from ._abs import array_function as abs
 from ._adam import array_function as adam
 from ._add import array_function as add
+from ._arange import array_function as arange
 from ._bitwise_and import array_function as bitwise_and
 from ._bitwise_or import array_function as bitwise_or
 from ._bitwise_xor import array_function as bitwise_xor
+from ._broadcast_to import array_function as broadcast_to
 from ._cast import array_function as cast
 from ._ceil import array_function as ceil
 from ._clip import array_function as clip
@@ -41,6 +43,7 @@ from ._not_equal import array_function as not_equal
 from ._power import array_function as power
 from ._relu import array_function as relu
 from ._remainder import array_function as remainder
+from ._reshape import array_function as reshape
 from ._round import array_function as round
 from ._rsqrt import array_function as rsqrt
 from ._sgd import array_function as sgd
@@ -48,10 +51,12 @@ from ._sigmoid import array_function as sigmoid
 from ._sign import array_function as sign
 from ._silu import array_function as silu
 from ._sin import array_function as sin
+from ._softmax_cross_entropy import array_function as softmax_cross_entropy
 from ._sqrt import array_function as sqrt
 from ._stop_gradient import array_function as stop_gradient
 from ._subtract import array_function as subtract
 from ._sum import array_function as sum
+from ._take_along_axis import array_function as take_along_axis
 from ._tanh import array_function as tanh
 from ._where import array_function as where
 
@@ -59,9 +64,11 @@ __all__ = [
     "abs",
     "adam",
     "add",
+    "arange",
     "bitwise_and",
     "bitwise_or",
     "bitwise_xor",
+    "broadcast_to",
     "cast",
     "ceil",
     "clip",
@@ -97,6 +104,7 @@ __all__ = [
     "power",
     "relu",
     "remainder",
+    "reshape",
     "round",
     "rsqrt",
     "sgd",
@@ -104,10 +112,12 @@ __all__ = [
     "sign",
     "silu",
     "sin",
+    "softmax_cross_entropy",
     "sqrt",
     "stop_gradient",
     "subtract",
     "sum",
+    "take_along_axis",
     "tanh",
     "where",
 ]

@@ -2,9 +2,11 @@
 from ._abs import layer as abs
 from ._adam import layer as adam
 from ._add import layer as add
+from ._arange import layer as arange
 from ._bitwise_and import layer as bitwise_and
 from ._bitwise_or import layer as bitwise_or
 from ._bitwise_xor import layer as bitwise_xor
+from ._broadcast_to import layer as broadcast_to
 from ._cast import layer as cast
 from ._ceil import layer as ceil
 from ._clip import layer as clip
@@ -40,6 +42,7 @@ from ._not_equal import layer as not_equal
 from ._power import layer as power
 from ._relu import layer as relu
 from ._remainder import layer as remainder
+from ._reshape import layer as reshape
 from ._round import layer as round
 from ._rsqrt import layer as rsqrt
 from ._sgd import layer as sgd
@@ -47,10 +50,12 @@ from ._sigmoid import layer as sigmoid
 from ._sign import layer as sign
 from ._silu import layer as silu
 from ._sin import layer as sin
+from ._softmax_cross_entropy import layer as softmax_cross_entropy
 from ._sqrt import layer as sqrt
 from ._stop_gradient import layer as stop_gradient
 from ._subtract import layer as subtract
 from ._sum import layer as sum
+from ._take_along_axis import layer as take_along_axis
 from ._tanh import layer as tanh
 from ._where import layer as where
 
@@ -58,9 +63,11 @@ __all__ = [
     "abs",
     "adam",
     "add",
+    "arange",
     "bitwise_and",
     "bitwise_or",
     "bitwise_xor",
+    "broadcast_to",
     "cast",
     "ceil",
     "clip",
@@ -96,6 +103,7 @@ __all__ = [
     "power",
     "relu",
     "remainder",
+    "reshape",
     "round",
     "rsqrt",
     "sgd",
@@ -103,10 +111,12 @@ __all__ = [
     "sign",
     "silu",
     "sin",
+    "softmax_cross_entropy",
     "sqrt",
     "stop_gradient",
     "subtract",
     "sum",
+    "take_along_axis",
     "tanh",
     "where",
 ]

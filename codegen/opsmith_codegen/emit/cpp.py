@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from opsmith_codegen.model import Attr, Constant, Spec, Tensor
 from opsmith_codegen.sizes.expr import Type
@@ -13,24 +14,24 @@ WIDTH = 100
 
 _KEYWORDS = """
     alignas alignof and_eq asm auto bitand bitor bool case catch char char8_t char16_t char32_t
-    co_await co_return co_yield compl concept const const_cast consteval constexpr constinit decltype
-    default delete do double dynamic_cast enum explicit export extern false float friend goto inline
-    int long mutable namespace new noexcept not_eq nullptr operator or_eq private protected public
-    register reinterpret_cast requires short signed sizeof static static_assert static_cast struct
-    switch template this thread_local throw true typedef typeid typename typeof union unsigned using
-    virtual void volatile wchar_t xor xor_eq
+    co_await co_return co_yield compl concept const const_cast consteval constexpr constinit
+    decltype default delete do double dynamic_cast enum explicit export extern false float
+    friend goto inline int long mutable namespace new noexcept not_eq nullptr operator or_eq
+    private protected public register reinterpret_cast requires short signed sizeof static
+    static_assert static_cast struct switch template this thread_local throw true typedef typeid
+    typename typeof union unsigned using virtual void volatile wchar_t xor xor_eq
 """
 # Macros that other code still needs. Any other macro of a spec's name is undefined in its header.
 _MACROS = """
-    NULL EOF NAN INFINITY errno offsetof stdin stdout stderr linux unix defined alloca va_start va_arg
-    va_end va_copy setjmp math_errhandling
+    NULL EOF NAN INFINITY errno offsetof stdin stdout stderr linux unix defined alloca va_start
+    va_arg va_end va_copy setjmp math_errhandling
 """
 # What generated code itself uses, wherever it also uses a spec's names.
 _OURS = """
     args ctx raw s at row kN std simd sizes ops opsmith entries Api Eager Tensor Acc Index Int
     Ints Dim Dims Input Lazy Span Text Scalar Optional DType Half BFloat16 In Out InList OutList
-    RawArgs CpuContext Shapes Temporary Uniform ValueCheck Reduction OpsmithTensor kAnyDim kAnyDims
-    kIsOneOf kDTypeNames kDType sdk
+    RawArgs CpuContext Shapes Temporary Uniform ValueCheck Reduction OpsmithTensor kAnyDim
+    kAnyDims kIsOneOf kDTypeNames kDType sdk
 """
 RESERVED = frozenset((_KEYWORDS + _MACROS + _OURS).split())
 
@@ -156,7 +157,7 @@ def attr_value(forward: Spec, attr: Attr, value: Constant) -> str:
         return "{}"
     if isinstance(value, tuple):
         items = ", ".join(attr_value(forward, attr, item) for item in value)
-        return f"{attr_type(forward, attr).removeprefix('Optional<')[: -1 if attr.optional else None]}{{{items}}}"
+        return f"{attr_type(forward, replace(attr, optional=False))}{{{items}}}"
     if not isinstance(value, str):
         return number(value)
     if attr.kind == "enum":

@@ -52,7 +52,7 @@ class FormulaWriter:
                 if value.type == INTS
                 else "size"
             )
-            name = self.sizes[value] = self._names.fresh(hint)
+            name = self.sizes[value] = self._names.fresh(hint, outlives_scope=True)
             index = self._first_size + len(self.sizes) - 1
             note = "" if is_named else f"  // {cpp.comment(show(value))[:48]}"
             kind = cpp.size_type(value.type, "Index")
@@ -85,7 +85,7 @@ class FormulaWriter:
         return self._views[place]
 
     def _temporary(self, buffer: Buffer) -> str:
-        name = self._temporaries[buffer] = self._names.fresh("temporary")
+        name = self._temporaries[buffer] = self._names.fresh("temporary", outlives_scope=True)
         arguments = [
             "ctx",
             self.size(buffer.shape.expr),
@@ -170,7 +170,8 @@ class FormulaWriter:
             self._views, self._setup = {}, []
             code = self._call(stage) if isinstance(stage, Call) else self._fused(stage)
             code, condition = self._setup + code, self._condition(stage)
-            needs_scope = len(plan.stages) > 1 and isinstance(stage, Fused)
+            needs_scope = len(plan.stages) > 1 and len(code) > 1
+            self._names.end_scope()
             lines += cpp.block(condition, code) if condition or needs_scope else code
             if stage is not plan.stages[-1]:
                 lines += [

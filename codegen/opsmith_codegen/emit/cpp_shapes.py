@@ -76,7 +76,8 @@ class _Writer:
             )
             return f"const auto {name} = s.{getter}({self.spec.inputs.index(tensor)});"
         index, attr = next((i, a) for i, a in enumerate(self.spec.attrs) if a.name == symbol.name)
-        return f"{'' if attr.kind == 'axis' else 'const '}auto {name} = {_read_attr(index, attr, symbol)};"
+        qualifier = "" if attr.kind == "axis" else "const "
+        return f"{qualifier}auto {name} = {_read_attr(index, attr, symbol)};"
 
     def entering(self, text: str, position: Position, *values: Expr) -> list[str]:
         return [f"s.enter({_rule(text, position)});"] if any(map(_can_fail, values)) else []
@@ -127,24 +128,18 @@ class _Writer:
                     for item in tensor.shape or ()
                 ]
                 return self._each(tensor, lambda x: [f"s.match({x}, {{{', '.join(parts)}}});"])
-            case Solve():
-                values = (step.scale, step.offset)
-                call = f"solve({{}}, {step.axis}, {cpp.string(step.text)}, {sizes.name(step.dim)}"
-            case Expect():
-                values = (step.value,)
-                call = "expect({}" + (
-                    "" if step.axis is None else f", {step.axis}, {cpp.string(step.text)}"
-                )
-        enter_lines = self.entering(
-            step.text,
-            step.tensor.position,
-            *values,
-            *([build.negate(step.dim)] if isinstance(step, Solve) else []),
-        )
-        rest = "".join(f", {sizes.dim(value)}" for value in values)
-        return self._each(
-            step.tensor, lambda x: [*enter_lines, f"s.{call.replace('{}', x, 1)}{rest});"]
-        )
+        return self._compare(step)
+
+    def _compare(self, step: Solve | Expect) -> list[str]:
+        sizes = self.sizes
+        values = [step.scale, step.offset] if isinstance(step, Solve) else [step.value]
+        where = [] if step.axis is None else [str(step.axis), cpp.string(step.text)]
+        unknown = [sizes.name(step.dim)] if isinstance(step, Solve) else []
+        rest = [*where, *unknown, *map(sizes.dim, values)]
+        start = "s.solve(" if unknown else "s.expect("
+        is_risky = any(map(_can_fail, values)) or (unknown and not values[0].integer)
+        enter = [f"s.enter({_rule(step.text, step.tensor.position)});"] if is_risky else []
+        return self._each(step.tensor, lambda x: [*enter, cpp.listing(start, [x, *rest], ");")])
 
     def variants(self, exports: Sequence[Exports], prefix: Sequence[Expr]) -> list[str]:
         """Each variant's own checks, then the sizes for its kernel."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from opsmith_codegen.emit import cpp
 from opsmith_codegen.formula.expressions import ATOM, SYMBOLS, Names, Text, operation, write_nodes
 from opsmith_codegen.formula.graph import Column, Graph, Node, is_leaf, operands, walk
-from opsmith_codegen.formula.typing_rules import computed, plain
+from opsmith_codegen.formula.typing_rules import computed, is_float, plain
 from opsmith_codegen.model import Spec
 from opsmith_codegen.sizes.expr import Expr
 
@@ -73,7 +73,7 @@ class Values:
     def vector(self, column: Column) -> str:
         column = computed(column)
         if column not in self._aliases:
-            hint = {"b": "Mask", "f": "Real"}.get(column[-1][0], "Whole")
+            hint = "Real" if is_float(column[-1]) else "Mask" if column[-1] == "bool" else "Whole"
             name = self._aliases[column] = self.names.fresh(hint)
             self.prologue.append(
                 f"using {name} = simd::Vec<{element_type(self.spec, column)}, kN>;"

@@ -106,7 +106,8 @@ def _stage(plan: Plan, stage: Stage) -> str:
     loops = [
         s for s in schedule(plan.graph, stage) if isinstance(s, Loop) and s.extent is not build.ONE
     ]
-    work += f", {sum(node.op == 'reduce' for node in nodes)} reductions, {len(loops)} loops over each row"
+    reductions = sum(node.op == "reduce" for node in nodes)
+    work += f", {reductions} reducing, in {len(loops)} loop{'s' * (len(loops) != 1)} over each row"
     return f"one row-wise pass ({work}) -> {written or 'checks values'}"
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from opsmith_codegen.formula.graph import SCALARS, Column, Graph, Node, walk
+from opsmith_codegen.formula.graph import SCALARS, Column, Cut, Graph, Node, walk
 from opsmith_codegen.formula.invoke import arguments_of
 from opsmith_codegen.formula.lower import OPERATORS
 from opsmith_codegen.formula.typing_rules import plain
@@ -42,14 +42,18 @@ class Names:
 
     def __init__(self, taken: Iterable[str]) -> None:
         self._taken = set(taken)
+        self._scoped: set[str] = set()
 
-    def fresh(self, hint: str | None) -> str:
+    def fresh(self, hint: str | None, outlives_scope: bool = False) -> str:
         name, number = hint, 0
-        while name is None or name in self._taken:
+        while name is None or name in self._taken or name in self._scoped:
             number += 1
             name = f"{hint.rstrip('_')}_{number}" if hint else f"v{number}"
-        self._taken.add(name)
+        (self._taken if outlives_scope else self._scoped).add(name)
         return name
+
+    def end_scope(self) -> None:
+        self._scoped.clear()
 
 
 def write_nodes(
@@ -98,10 +102,7 @@ class _FormulaText:
             case "apply" if node.data.name in SYMBOLS:
                 return operation(SYMBOLS[node.data.name], args)
             case "slice":
-                return (
-                    f"{wrapped(args[0], ATOM)}[{_index(node.data.axis, node.data.start, node.data.step, node.shape.dim(node.data.axis))}]",
-                    ATOM,
-                )
+                return f"{wrapped(args[0], ATOM)}[{_index(node.data, node)}]", ATOM
             case "result":
                 outputs = node.args[0].data.op.spec.outputs
                 suffix = f".{outputs[node.data[0]].name}" * (len(outputs) > 1)
@@ -109,10 +110,7 @@ class _FormulaText:
             case "call":
                 return self._call(node, inner), ATOM
             case "assemble":
-                cuts = (
-                    _index(c.axis, c.start, c.step, x.shape.dim(c.axis))
-                    for c, x in zip(node.data, node.args, strict=True)
-                )
+                cuts = map(_index, node.data, node.args)
                 inner = [f"[{cut}] = {text}" for cut, text in zip(cuts, inner, strict=True)]
         extras = {
             "cast": self.dtype(node.dtype),
@@ -145,7 +143,8 @@ class _FormulaText:
         return f"{spec.name}({', '.join(parts)})"
 
 
-def _index(axis: int, start: Expr, step: int, length: Expr) -> str:
+def _index(place: Cut, part: Node) -> str:
+    axis, start, step, length = place.axis, place.start, place.step, part.shape.dim(place.axis)
     stop = linear.combine("+", start, build.arithmetic("*", length, build.const(step)))
     cut = f"{show(start)}:{show(stop)}" if step == 1 else f"{show(start)}::{step}"
     return ", ".join(["...", cut, *[":"] * (-axis - 1)])

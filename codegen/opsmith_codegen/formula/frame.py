@@ -179,7 +179,7 @@ def _check_shape(
         wanted = build.substitute(wanted, sizes)
         if wanted.type == INT:
             pair = Shape.of(build.list_of([actual, wanted]))
-            b.require_same_dim(*pair.dims, message)
+            b.require_same_dim(pair.dims[0], pair.dims[1], message)
         elif not b.graph.shapes.same(Shape.of(actual), Shape.of(wanted)):
             b.require(build.compare("==", actual, wanted), message)
 

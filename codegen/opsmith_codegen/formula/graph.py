@@ -1,27 +1,27 @@
 """The graph that a formula becomes.
 
-| op          | args            | data                 | meaning                                    |
-|-------------|-----------------|----------------------|--------------------------------------------|
-| input       |                 | name                 | A tensor of the op                         |
-| const, size |                 | number, Expr         | A scalar                                   |
-| flag        |                 | a bool per binding   | True for some dtypes                       |
-| apply       | operands        | Spec                 | An elementwise primitive                   |
-| convert     | x               |                      | To another type, without rounding to half  |
-| cast        | x               |                      | To another type, really rounding           |
-| stop        | x               |                      | `x`, with no gradient                      |
-| custom      | value, operands | key                  | `value`, with gradient rules for operands  |
-| broadcast   | x               |                      | `x`, repeated to fill the shape            |
-| reshape     | x               |                      |                                            |
-| slice       | x               | Cut                  |                                            |
-| assemble    | pieces          | a Cut for each       | Disjoint pieces, and zeros between them    |
-| reduce      | x               | Spec                 | Along the last axis, which stays           |
-| take        | x, indices      |                      | Along the last axis                        |
-| scatter     | x, indices      |                      | The transpose of `take`                    |
-| arange      |                 |                      |                                            |
-| sum_to      | x               |                      | The transpose of `broadcast`               |
-| call        | arguments       | Invocation           | Runs another op                            |
-| result      | call            | (slot, item, count)  | An output of a call                        |
-| stored      | x               |                      | `x`, by way of a temporary tensor          |
+| op          | args            | data                 | meaning                                  |
+|-------------|-----------------|----------------------|------------------------------------------|
+| input       |                 | name                 | A tensor of the op                       |
+| const, size |                 | number, Expr         | A scalar                                 |
+| flag        |                 | a bool per binding   | True for some dtypes                     |
+| apply       | operands        | Spec                 | An elementwise primitive                 |
+| convert     | x               |                      | To another type, never rounding to half  |
+| cast        | x               |                      | To another type, really rounding         |
+| stop        | x               |                      | `x`, with no gradient                    |
+| custom      | value, operands | key                  | `value`, with the operands' own rules    |
+| broadcast   | x               |                      | `x`, repeated to fill the shape          |
+| reshape     | x               |                      |                                          |
+| slice       | x               | Cut                  |                                          |
+| assemble    | pieces          | a Cut for each       | Disjoint pieces, and zeros between them  |
+| reduce      | x               | Spec                 | Along the last axis, which stays         |
+| take        | x, indices      |                      | Along the last axis                      |
+| scatter     | x, indices      |                      | The transpose of `take`                  |
+| arange      |                 |                      |                                          |
+| sum_to      | x               |                      | The transpose of `broadcast`             |
+| call        | arguments       | Invocation           | Runs another op                          |
+| result      | call            | (slot, item, count)  | An output of a call                      |
+| stored      | x               |                      | `x`, by way of a temporary tensor        |
 """
 
 from __future__ import annotations

@@ -137,7 +137,7 @@ def inline(b: Builder, frame: Frame, calls: Calls) -> list[Value]:
         and (tensor.name in spec.grad.rules or not spec.grad.exists)
     }
     stopped = {name: b.graph.node("stop", [x], x.dtype, x.shape) for name, x in ruled.items()}
-    results = run_formula(b, replace(frame, values=frame.values | stopped), calls)
+    results = run_formula(b, replace(frame, values={**frame.values, **stopped}), calls)
 
     outputs: dict[str, Value] = {}
     for tensor in spec.outputs:

@@ -300,7 +300,7 @@ def _replaced(root: ast.expr, old: ast.expr, name: str) -> ast.expr:
             return [copy(item) for item in node]
         if isinstance(node, ast.AST):
             fields = {field: copy(value) for field, value in ast.iter_fields(node)}
-            return ast.copy_location(type(node)(**fields), node)  # type: ignore[arg-type]
+            return ast.copy_location(type(node)(**fields), node)
         return node
 
     result = copy(root)

@@ -175,9 +175,8 @@ class _Planner:
         normal = self.views.normal(value)
         for reshape in _stuck(normal):
             inner = reshape.args[0].shape
-            moved = graph.shapes.same(reshape.shape, normal.shape) and self._reframed(
-                target, shape, normal.shape, inner
-            )
+            fits = graph.shapes.same(reshape.shape, normal.shape)
+            moved = self._reframed(target, shape, normal.shape, inner) if fits else None
             if moved and len(_stuck(better := self.views.reshape(normal, inner))) < len(
                 _stuck(normal)
             ):
@@ -190,7 +189,7 @@ class _Planner:
     def _reframed(
         self, target: Place, shape: Shape | None, old: Shape, new: Shape
     ) -> tuple[Place, Shape | None] | None:
-        """The target and summed shape that do for a value of shape `new` what these did for `old`."""
+        """The target and summed shape that do for shape `new` what these did for `old`."""
         shapes = self.graph.shapes
         edit = Reshape.between(shapes, old, new)
         moved = edit.of_operand(shapes, target.shape)

@@ -23,7 +23,7 @@ class Loop:
     fills: list[Node] = field(default_factory=list)
     """Values that a move needs in a scratch row."""
     keeps: list[Node] = field(default_factory=list)
-    """Costly values that a later loop takes from scratch, if the row is short enough to stay in cache."""
+    """Costly values that a later loop takes from scratch, unless the row is too long for that."""
     recalls: list[Node] = field(default_factory=list)
 
     @property

@@ -81,7 +81,7 @@ class Shape:
         return self.spliced(axis, 1, (dim,))
 
     def spliced(self, axis: int, count: int, dims: tuple[Expr, ...]) -> Shape:
-        """With `dims` in place of the `count` dims from `axis`, which is negative or 0 (the end)."""
+        """With `dims` in place of `count` dims from `axis`, which is negative or 0 (the end)."""
         whole = self.extended(-axis)
         start = len(whole.dims) + axis
         return Shape(whole.head, (*whole.dims[:start], *dims, *whole.dims[start + count :]))

@@ -19,7 +19,7 @@ _FOLDED = {
 
 
 def simplify(b: Builder, roots: Sequence[Node], saved: Mapping[Node, Node]) -> list[Node]:
-    """Also drops what only differentiation needs, and reads `saved` values in place of computing."""
+    """Also drops what only differentiation needs, and reads `saved` values from memory."""
     done: dict[Node, Node] = dict(saved)
 
     def needed(node: Node) -> Sequence[Node]:

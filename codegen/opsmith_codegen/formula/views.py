@@ -47,7 +47,7 @@ class Reshape:
         return Reshape(Shape(dims=a), Shape(dims=b), kept, is_whole=False)
 
     def of_operand(self, shapes: Equalities, shape: Shape) -> Shape | None:
-        """The new shape of something that broadcasts to the old. None if it must broadcast first."""
+        """The new shape of what broadcasts to the old. None if it must be broadcast first."""
         if not shape.head and len(shape.dims) <= self.kept:
             return shape
         count = len(self.old.dims)

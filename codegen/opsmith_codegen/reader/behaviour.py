@@ -34,9 +34,9 @@ def _implementation(spec: Spec, root: Table, scope: Scope) -> Spec:
         raise Mistake(root.key("primitive"), "a primitive cannot also have a formula")
     return replace(
         spec,
-        formula=formula and scalars.code(formula),
+        formula=scalars.code(formula) if formula else None,
         kernels=kernels,
-        primitive=primitive and scalars.choice(primitive, _PRIMITIVES, "kind of primitive"),
+        primitive=scalars.choice(primitive, _PRIMITIVES, "primitive") if primitive else None,
         cost=min(max(scalars.integer(cost), 1), 1000) if (cost := root.get("cost")) else 1,
     )
 

@@ -97,8 +97,8 @@ def _with_options(tensor: Tensor, options: Table, scope: Scope) -> Tensor:
         random=flag("random"),
         intermediate=flag("intermediate"),
         differentiable=flag("differentiable", True),
-        values=values and _read_values(values, scope),
-        sample=sample and _read_range(sample),
+        values=_read_values(values, scope) if values else None,
+        sample=_read_range(sample) if sample else None,
     )
 
 

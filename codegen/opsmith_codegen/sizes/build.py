@@ -64,7 +64,11 @@ def arithmetic(op: str, a: Expr, b: Expr) -> Expr:
             folded = ARITHMETIC[op](a.value, b.value)
         except ArithmeticError:
             folded = None
-        if type(folded) is type(a.value) and abs(folded) <= LARGEST:
+        if (
+            isinstance(folded, int | float)
+            and type(folded) is type(a.value)
+            and abs(folded) <= LARGEST
+        ):
             return const(folded)
     if (op in ("+", "-") and b is ZERO) or (op in ("*", "//") and b is ONE):
         return a

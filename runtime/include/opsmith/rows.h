@@ -43,6 +43,8 @@ class Row;
 // One row of one operand.
 template <typename T, int N, OpsmithMapRole kRole>
 struct RowCursor {
+  static constexpr bool kMaySum = kRole == kOpsmithSum && kIsFloat<T>;
+
   T* data;
   Index extent;
   bool wide;
@@ -53,29 +55,29 @@ struct RowCursor {
 
   template <typename V>
   void store(const At<N>& at, V values) const {
-    if (kRole == kOpsmithSum && wide) {
-      auto* totals = reinterpret_cast<Acc<T>*>(data) + at.index;
-      const auto counted = simd::where(at.live, simd::cast<Acc<T>>(values), decltype(load(at))(0));
-      simd::store(totals, simd::load<N>(totals) + counted);
-    } else {
-      simd::store(data + at.index, values);
+    if constexpr (kMaySum) {
+      if (wide) {
+        auto* totals = reinterpret_cast<Acc<T>*>(data) + at.index;
+        const auto counted =
+            simd::where(at.live, simd::cast<Acc<T>>(values), decltype(load(at))(0));
+        return simd::store(totals, simd::load<N>(totals) + counted);
+      }
     }
+    simd::store(data + at.index, values);
   }
 
   // For an operand with one element to a row.
   auto load(const Row<N>& row) const {
-    using V = simd::Vec<Acc<T>, N>;
-    return row.across() ? simd::load<N>(data) : V(static_cast<Acc<T>>(*data));
+    return row.across() ? simd::load<N>(data) : simd::Vec<Acc<T>, N>(static_cast<Acc<T>>(*data));
   }
 
   template <typename V>
   void store(const Row<N>& row, V values) const {
     if (row.across()) return store(At<N>{0, row.live, true}, values);
-    if (kRole == kOpsmithSum && wide) {
-      *reinterpret_cast<Acc<T>*>(data) += simd::cast<Acc<T>>(values)[0];
-    } else {
-      simd::store(data, values, 1);
+    if constexpr (kMaySum) {
+      if (wide) return void(*reinterpret_cast<Acc<T>*>(data) += simd::cast<Acc<T>>(values)[0]);
     }
+    simd::store(data, values, 1);
   }
 
   // For a cache.

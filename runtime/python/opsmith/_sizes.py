@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import functools
 import itertools
-from builtins import all, any, len, max, min, sum  # noqa: A004
+from builtins import all, any, len, max, min, sum  # noqa: A004, UP029
 from collections.abc import Iterable, Sequence
 from functools import cache as lazy
 from math import inf, nan, prod

@@ -47,7 +47,7 @@ def _library_name(layout: Layout) -> str:
 
 
 def _remove_unused(packages: Path) -> None:
-    """A package stays a while after it is replaced, since a running program may still import from it."""
+    """A replaced package stays a while, since a running program may still import from it."""
     for folder in packages.iterdir():
         if (
             folder.name.startswith("partial")
@@ -101,7 +101,7 @@ def _import(name: str, package: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(module_name, package / "__init__.py")
     assert spec and spec.loader  # noqa: PT018
     module = importlib.util.module_from_spec(spec)
-    # After an edit, or beside another library of this name, the new ops get a namespace of their own.
+    # After an edit, or beside another library of this name, the ops need a new namespace.
     if any(known.startswith(f"{name}.") for known in _core.op_types()):
         vars(module)["_alias"] = f"{name}_{package.name[:8]}"
     sys.modules[module_name] = module

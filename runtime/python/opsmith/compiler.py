@@ -105,7 +105,15 @@ class Objects:
         while True:
             partial.with_suffix(".d").touch()
             started = partial.with_suffix(".d").stat().st_mtime_ns
-            outputs = ["-MMD", "-MT", "object", "-MF", partial.with_suffix(".d"), "-o", partial]
+            outputs: list[str | Path] = [
+                "-MMD",
+                "-MT",
+                "object",
+                "-MF",
+                partial.with_suffix(".d"),
+                "-o",
+                partial,
+            ]
             self._toolchain.run([*command, *outputs], f"compile {unit.kernel or unit.source.stem}")
             partial.with_suffix(".d").replace(record)
             built, now = current(), time.time_ns()

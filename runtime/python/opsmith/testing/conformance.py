@@ -56,6 +56,8 @@ class Conformance:
         library = self._find_library()
         self._spec = library.spec_of(self._name)
         self._module = _load(library)
+        if self._name not in self._module.__all__:
+            raise opsmith.BuildError(f"'{self._name}' has not been built yet; run ./dev build")
         self._function = getattr(self._module, self._name)
         return Trials(library, self._spec, int(os.environ.get("OPSMITH_TEST_SEED", "0")))
 
@@ -102,10 +104,8 @@ class Conformance:
             shapes = rule(*map(shape_of, trial.case.inputs.values()), *trial.case.attrs.values())
             results = self._call(trial.case, is_strided)
             for tensor, shape in zip(self._spec.outputs, shapes, strict=False):
-                if not tensor.intermediate and shape != shape_of(results[tensor.name]):
-                    raise AssertionError(
-                        f"{tensor.name} has shape {shape_of(results[tensor.name])}, but the Python rule says {shape}"
-                    )
+                if not tensor.intermediate and shape != (real := shape_of(results[tensor.name])):
+                    raise AssertionError(f"{tensor.name} has shape {real}, but Python says {shape}")
 
         self._each(trials, check)
 

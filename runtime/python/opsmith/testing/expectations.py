@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from opsmith.testing.oracle import Oracle, has_oracle, widened
+from opsmith.testing.oracle import Oracle, has_oracle, has_steps, widened
 from opsmith.testing.sampling import EMPTY, ODD, SMALL, THREADED, Case, Sampler, typed_case
 from opsmith.testing.sizes import InvalidCaseError
 from opsmith_codegen.dtypes import FLOATING
@@ -19,6 +19,7 @@ from opsmith_codegen.model import Binding, Constant, Example, Spec, Tensor
 from opsmith_codegen.op import Op
 
 _EPSILON = {"float16": 2**-10, "bfloat16": 2**-7, "float32": 2**-23, "float64": 2**-52}
+_NUDGE = 4 * _EPSILON["float32"]
 _STEP = 1e-6
 _PROBES = 12
 _WRITTEN_DIGITS = 1e-6
@@ -33,6 +34,11 @@ class Expected:
     values: Any
     allowed: Any
     """The largest error of each element. Infinite where it is not checked."""
+
+    def or_like(self, other: Expected) -> Expected:
+        with np.errstate(invalid="ignore"):
+            gap = np.nan_to_num(np.abs(other.values.astype(np.float64) - self.values))
+        return replace(self, allowed=self.allowed + gap)
 
     def check(self, actual: Any) -> None:
         if actual.shape != self.values.shape:
@@ -170,18 +176,25 @@ class Trials:
                 + (ODD, THREADED) * is_usual
             )
             for case, results in self._sampler.cases(types, scales):
-                expected = (
-                    self._expect(spec.tensors[name], case.types, value)
-                    for name, value in results.items()
-                )
-                yield Trial(case, [each for group in expected for each in group])
+                expected = self._expect_all(case, results)
+                # At the edge of a step, either side of it is right.
+                for nudge in (-_NUDGE, _NUDGE) if has_steps(spec) else ():
+                    oracle = Oracle(self._library, nudge)
+                    others = oracle.results(spec, case.inputs, case.attrs, case.types)
+                    expected = list(map(Expected.or_like, expected, self._expect_all(case, others)))
+                yield Trial(case, expected)
+
+    def _expect_all(self, case: Case, results: Mapping[str, Any]) -> list[Expected]:
+        tensors = self._spec.tensors
+        return [
+            e for name, x in results.items() for e in self._expect(tensors[name], case.types, x)
+        ]
 
     def gradients(self) -> Iterator[Trial]:
         assert self._op.grad
         if not has_oracle(self._spec):
-            raise AssertionError(
-                f"the gradient of '{self._spec.name}' needs a function in {self._spec.name}.py to be tested against"
-            )
+            name = self._spec.name
+            raise AssertionError(f"to test its gradient, '{name}' needs a function in {name}.py")
         bindings, checked = self._bindings(self._op.grad), 0
         for types in bindings:
             is_usual = "float32" in types.values() and len(bindings) < 10
@@ -210,7 +223,7 @@ class Trials:
         return np.asarray(self._sampler.rng.normal(size=result.shape)).astype(dtype)
 
     def _differences(self, case: Case, upstream: Mapping[str, Any]) -> Iterator[Expected]:
-        """Central differences of the oracle, at some elements of each input, away from its kinks."""
+        """Central differences of the oracle, at some elements of each input, away from kinks."""
         spec, oracle = self._spec, Oracle(self._library)
         inputs = {name: widened(value) for name, value in case.inputs.items()}
         # The function is differentiated as if nothing were rounded.

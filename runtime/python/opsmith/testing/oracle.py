@@ -54,6 +54,15 @@ _STRUCTURAL: dict[str, Callable[..., Any]] = {
 }
 
 
+_ROUNDING = ("round", "floor", "ceil")
+
+
+def has_steps(spec: Spec) -> bool:
+    """Whether a tiny error inside the formula can make a large one in its result."""
+    nodes = (n for s in (spec.formula.statements if spec.formula else ()) for n in ast.walk(s))
+    return any(isinstance(n, ast.Call) and ast.unparse(n.func) in _ROUNDING for n in nodes)
+
+
 @functools.cache
 def _definitions(path: Path) -> Mapping[str, Any]:
     return runpy.run_path(str(path)) if path.is_file() else {}
@@ -79,10 +88,12 @@ def complete_attrs(spec: Spec, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Oracle:
-    """After `hold`, each `stop_gradient` gives again what it gave before, for finite differences."""
+    """After `hold`, each `stop_gradient` gives what it gave before, for finite differences."""
 
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: Library, nudge: float = 0) -> None:
+        """`nudge` scales what a formula rounds, to show which results lie at the edge of a step."""
         self._library = library
+        self._nudge = nudge
         self._stopped: list[Any] = []
         self._held: Iterator[Any] | None = None
 
@@ -183,6 +194,8 @@ class Oracle:
         if name == "stop_gradient":
             self._stopped += [] if self._held else [*args, *keywords.values()]
             return next(self._held) if self._held else self._stopped[-1]
+        if self._nudge and name in _ROUNDING and args and np.result_type(args[0]).kind == "f":
+            args = [args[0] * (1 + self._nudge), *args[1:]]
         if name in _STRUCTURAL:
             return _STRUCTURAL[name](*args, **keywords)
         spec = self._library.builtin(name) if is_operator else self._library.find(name, caller)

@@ -150,7 +150,7 @@ class Sampler:
                     if dim.type == INT
                     else self._dims(scale, is_last and len(tensor.shape) == 1)
                 )
-            value = evaluate(item.value, sizes) if item.value else self._free_shape(base[:-1])
+            value: Any = evaluate(item.value, sizes) if item.value else self._free_shape(base[:-1])
             shape += value if item.starred else (value,)
         return shape
 
@@ -220,7 +220,7 @@ class Sampler:
     def cases(
         self, types: Binding, scales: tuple[Scale, ...]
     ) -> Iterator[tuple[Case, dict[str, Any]]]:
-        """Valid cases, each with the oracle's results. A scale that the op cannot take is skipped."""
+        """Valid cases, with the oracle's results. A scale that the op cannot take is skipped."""
         for scale in scales:
             reasons = []
             for _ in range(_ATTEMPTS if scale is SMALL else _ATTEMPTS // 10):
@@ -239,5 +239,5 @@ class Sampler:
                 if scale is SMALL:
                     name, reason = self._spec.name, max(set(reasons), key=reasons.count)
                     raise AssertionError(
-                        f"found no valid arguments for '{name}' ({reason}); write sample(rng) in {name}.py"
+                        f"found no valid arguments ({reason}); write sample(rng) in {name}.py"
                     )
