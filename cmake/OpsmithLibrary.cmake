@@ -1,7 +1,9 @@
-# Defines opsmith_add_library. The includer sets:
-#   OPSMITH_CODEGEN_DIR    the folder that holds the opsmith_codegen package
-#   OPSMITH_BUILTIN_SPECS  the built-in specs
-#   OPSMITH_SDK_DIR        the folder that holds opsmith/abi.h
+# Defines opsmith_add_library and opsmith_add_tests.
+
+cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH _opsmith_root)
+set(OPSMITH_CODEGEN_DIR ${_opsmith_root}/codegen CACHE INTERNAL "")
+set(OPSMITH_BUILTIN_SPECS ${_opsmith_root}/opdefs CACHE INTERNAL "")
+set(OPSMITH_SDK_DIR ${_opsmith_root}/runtime/include CACHE INTERNAL "")
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 find_package(Eigen3 REQUIRED NO_MODULE)

@@ -68,7 +68,7 @@ class _Pass:
             shape,
             mask,
         )
-        if self.by_rows and node.shape.last is build.ONE and shape.last is not build.ONE:
+        if self.by_rows and shape.dims and node.shape.last is build.ONE is not shape.last:
             summed = self._sum_rows(self._masked(term), shape)
             term = _Term(summed, shape.with_dim(-1, build.ONE))
         self.terms[node].append(term)
