@@ -1,7 +1,12 @@
 #include "ops/sum.h"
+
+#include "reduce/reduce.h"
+
 namespace opsmith::ops {
+
 template <typename T>
-void sum(const CpuContext& ctx, const SumArgs<T>&) {
-  ctx.fail("not written");
+void sum(const CpuContext& ctx, const SumArgs<T>& args) {
+  kernels::reduce<sdk::Summing</*kMean=*/false>>(ctx, args);
 }
+
 }  // namespace opsmith::ops
