@@ -23,6 +23,7 @@ OPSMITH_DECLARE_OP(fill_constant);
 OPSMITH_DECLARE_OP(fill_zeros_like);
 OPSMITH_DECLARE_OP(floor);
 OPSMITH_DECLARE_OP(floor_divide);
+OPSMITH_DECLARE_OP(gaussian_random);
 OPSMITH_DECLARE_OP(gelu);
 OPSMITH_DECLARE_OP(greater);
 OPSMITH_DECLARE_OP(greater_equal);
@@ -33,6 +34,7 @@ OPSMITH_DECLARE_OP(less);
 OPSMITH_DECLARE_OP(less_equal);
 OPSMITH_DECLARE_OP(log);
 OPSMITH_DECLARE_OP(log1p);
+OPSMITH_DECLARE_OP(matmul);
 OPSMITH_DECLARE_OP(max);
 OPSMITH_DECLARE_OP(maximum);
 OPSMITH_DECLARE_OP(mean);
@@ -57,8 +59,10 @@ OPSMITH_DECLARE_OP(sqrt);
 OPSMITH_DECLARE_OP(stop_gradient);
 OPSMITH_DECLARE_OP(subtract);
 OPSMITH_DECLARE_OP(sum);
+OPSMITH_DECLARE_OP(sums);
 OPSMITH_DECLARE_OP(take_along_axis);
 OPSMITH_DECLARE_OP(tanh);
+OPSMITH_DECLARE_OP(uniform_random);
 OPSMITH_DECLARE_OP(where);
 
 namespace opsmith::entries::OPSMITH_NAMESPACE {
@@ -86,6 +90,7 @@ constexpr const OpsmithOp* kOps[] = {
     &op_fill_zeros_like,
     &op_floor,
     &op_floor_divide,
+    &op_gaussian_random,
     &op_gelu,
     &op_greater,
     &op_greater_equal,
@@ -96,6 +101,7 @@ constexpr const OpsmithOp* kOps[] = {
     &op_less_equal,
     &op_log,
     &op_log1p,
+    &op_matmul,
     &op_max,
     &op_maximum,
     &op_mean,
@@ -120,8 +126,10 @@ constexpr const OpsmithOp* kOps[] = {
     &op_stop_gradient,
     &op_subtract,
     &op_sum,
+    &op_sums,
     &op_take_along_axis,
     &op_tanh,
+    &op_uniform_random,
     &op_where,
     nullptr,
 };

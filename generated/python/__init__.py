@@ -26,6 +26,7 @@ __all__ = [
     "fill_zeros_like",
     "floor",
     "floor_divide",
+    "gaussian_random",
     "gelu",
     "greater",
     "greater_equal",
@@ -36,6 +37,7 @@ __all__ = [
     "less_equal",
     "log",
     "log1p",
+    "matmul",
     "max",
     "maximum",
     "mean",
@@ -60,8 +62,10 @@ __all__ = [
     "stop_gradient",
     "subtract",
     "sum",
+    "sums",
     "take_along_axis",
     "tanh",
+    "uniform_random",
     "where",
 ]
 

@@ -22,6 +22,7 @@ from ._fill_constant import array_function as fill_constant
 from ._fill_zeros_like import array_function as fill_zeros_like
 from ._floor import array_function as floor
 from ._floor_divide import array_function as floor_divide
+from ._gaussian_random import array_function as gaussian_random
 from ._gelu import array_function as gelu
 from ._greater import array_function as greater
 from ._greater_equal import array_function as greater_equal
@@ -32,6 +33,7 @@ from ._less import array_function as less
 from ._less_equal import array_function as less_equal
 from ._log import array_function as log
 from ._log1p import array_function as log1p
+from ._matmul import array_function as matmul
 from ._max import array_function as max
 from ._maximum import array_function as maximum
 from ._mean import array_function as mean
@@ -56,8 +58,10 @@ from ._sqrt import array_function as sqrt
 from ._stop_gradient import array_function as stop_gradient
 from ._subtract import array_function as subtract
 from ._sum import array_function as sum
+from ._sums import array_function as sums
 from ._take_along_axis import array_function as take_along_axis
 from ._tanh import array_function as tanh
+from ._uniform_random import array_function as uniform_random
 from ._where import array_function as where
 
 __all__ = [
@@ -83,6 +87,7 @@ __all__ = [
     "fill_zeros_like",
     "floor",
     "floor_divide",
+    "gaussian_random",
     "gelu",
     "greater",
     "greater_equal",
@@ -93,6 +98,7 @@ __all__ = [
     "less_equal",
     "log",
     "log1p",
+    "matmul",
     "max",
     "maximum",
     "mean",
@@ -117,7 +123,9 @@ __all__ = [
     "stop_gradient",
     "subtract",
     "sum",
+    "sums",
     "take_along_axis",
     "tanh",
+    "uniform_random",
     "where",
 ]

@@ -21,6 +21,7 @@ from ._fill_constant import layer as fill_constant
 from ._fill_zeros_like import layer as fill_zeros_like
 from ._floor import layer as floor
 from ._floor_divide import layer as floor_divide
+from ._gaussian_random import layer as gaussian_random
 from ._gelu import layer as gelu
 from ._greater import layer as greater
 from ._greater_equal import layer as greater_equal
@@ -31,6 +32,7 @@ from ._less import layer as less
 from ._less_equal import layer as less_equal
 from ._log import layer as log
 from ._log1p import layer as log1p
+from ._matmul import layer as matmul
 from ._max import layer as max
 from ._maximum import layer as maximum
 from ._mean import layer as mean
@@ -55,8 +57,10 @@ from ._sqrt import layer as sqrt
 from ._stop_gradient import layer as stop_gradient
 from ._subtract import layer as subtract
 from ._sum import layer as sum
+from ._sums import layer as sums
 from ._take_along_axis import layer as take_along_axis
 from ._tanh import layer as tanh
+from ._uniform_random import layer as uniform_random
 from ._where import layer as where
 
 __all__ = [
@@ -82,6 +86,7 @@ __all__ = [
     "fill_zeros_like",
     "floor",
     "floor_divide",
+    "gaussian_random",
     "gelu",
     "greater",
     "greater_equal",
@@ -92,6 +97,7 @@ __all__ = [
     "less_equal",
     "log",
     "log1p",
+    "matmul",
     "max",
     "maximum",
     "mean",
@@ -116,7 +122,9 @@ __all__ = [
     "stop_gradient",
     "subtract",
     "sum",
+    "sums",
     "take_along_axis",
     "tanh",
+    "uniform_random",
     "where",
 ]
