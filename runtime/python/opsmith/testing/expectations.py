@@ -15,7 +15,7 @@ from opsmith.testing.sizes import InvalidCaseError
 from opsmith_codegen.dtypes import FLOATING
 from opsmith_codegen.formula.plan import Call
 from opsmith_codegen.library import Library
-from opsmith_codegen.model import Binding, Constant, Example, Spec, Tensor
+from opsmith_codegen.model import Binding, Constant, Example, Spec, Tensor, Tolerance
 from opsmith_codegen.op import Op
 
 _EPSILON = {"float16": 2**-10, "bfloat16": 2**-7, "float32": 2**-23, "float64": 2**-52}
@@ -276,5 +276,7 @@ class Trials:
                 uses = max(x.size for value in upstream.values() for x in tensors_in(value)) / max(
                     array.size, 1
                 )
-                allowed = _allowed(values, tolerance, tolerance * max(uses, 1) ** 0.5)
+                own = spec.tolerances.get(tensor.name, Tolerance(0, 0, ""))
+                atol = max(tolerance * max(uses, 1) ** 0.5, own.atol)
+                allowed = _allowed(values, max(tolerance, own.rtol), atol)
                 yield Expected(tensor.name, item, values, np.where(is_smooth, allowed, np.inf))

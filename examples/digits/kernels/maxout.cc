@@ -1,0 +1,40 @@
+#include "ops/maxout.h"
+
+namespace opsmith::ops {
+
+// One row of `x`, with a piece in each of its own rows.
+template <typename T>
+using Pieces = Eigen::Array<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+template <typename T>
+void maxout(const CpuContext& ctx, const MaxoutArgs<T>& args) {
+  auto out = args.out.matrix().array();
+  ctx.parallel_for(out.rows(), /*cost=*/args.x.cols(), [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      const Eigen::Map<const Pieces<T>> x(args.x.row(i), args.pieces, args.H);
+      out.row(i) = x.row(0);
+      for (Index piece = 1; piece < args.pieces; ++piece) out.row(i) = out.row(i).max(x.row(piece));
+      // Eigen's max may drop a NaN.
+      if (x.hasNaN()) out.row(i) = x.isNaN().colwise().any().select(x.colwise().sum(), out.row(i));
+    }
+  });
+}
+
+// Pieces that tie share the gradient.
+template <typename T>
+void maxout_grad(const CpuContext& ctx, const MaxoutGradArgs<T>& args) {
+  const auto out = args.out.matrix().array();
+  const auto out_grad = args.out_grad.matrix().array();
+  ctx.parallel_for(out.rows(), /*cost=*/8 * args.x.cols(), [&](Index begin, Index end) {
+    Eigen::Array<T, 1, Eigen::Dynamic> share(args.H);
+    for (Index i = begin; i < end; ++i) {
+      const Eigen::Map<const Pieces<T>> x(args.x.row(i), args.pieces, args.H);
+      Eigen::Map<Pieces<T>> x_grad(args.x_grad.row(i), args.pieces, args.H);
+      x_grad = (x == out.row(i).replicate(args.pieces, 1)).template cast<T>();
+      share = out_grad.row(i) / x_grad.colwise().sum();
+      x_grad.rowwise() *= share;
+    }
+  });
+}
+
+}  // namespace opsmith::ops
