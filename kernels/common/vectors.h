@@ -15,6 +15,11 @@ constexpr Index most(Index a, Index b) { return a > b ? a : b; }
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index round_up(Index a, Index step) { return ceil_div(a, step) * step; }
 
+// The size of the fewest equal pieces of `size` that are at most `limit`.
+constexpr Index even_piece(Index size, Index limit) {
+  return size <= limit ? size : ceil_div(size, ceil_div(size, limit));
+}
+
 // Calls body(0) to body(N - 1) in line, so that arrays which it indexes can live in registers.
 template <int N, typename Body>
 OPSMITH_INLINE void unroll(const Body& body) {
@@ -32,14 +37,39 @@ OPSMITH_INLINE void copy_few(T* to, const T* from, Index count) {
   }
 }
 
-// A vector that starts with `count` values, or is full if there are more; the rest are zero.
+// Whether load_first is as fast as a whole load.
+template <typename T>
+inline constexpr bool kHasMaskedLoad = OPSMITH_SIMD_X86 >= 3 && sizeof(T) >= 4;
+
+// A vector that starts with `count` values, at most its size, and ends with zeros.
+template <typename T>
+OPSMITH_INLINE Vector<T> load_first(const T* from, Index count) {
+  constexpr int kN = simd::kLanes<T>;
+  if constexpr (kHasMaskedLoad<T>) {
+    using Words [[maybe_unused]] = Vector<std::int32_t>;
+    [[maybe_unused]] const auto words = static_cast<int>(count * (sizeof(T) / 4));
+#if OPSMITH_SIMD_X86 == 3
+    const auto inside = simd::iota<std::int32_t, Words::kSize>() < words;
+    const auto* address = reinterpret_cast<const Words::Raw*>(from);
+    return __builtin_bit_cast(Vector<T>, __builtin_ia32_maskloadd256(address, inside.raw));
+#elif OPSMITH_SIMD_X86 == 4
+    const auto* address = reinterpret_cast<const int*>(from);
+    return __builtin_bit_cast(
+        Vector<T>, __builtin_ia32_loaddqusi512_mask(address, Words::Raw{}, (1U << words) - 1));
+#endif
+  } else {
+    if (count == kN) return simd::load<kN>(from);
+    T padded[kN] = {};
+    copy_few<kN>(padded, from, count);
+    return simd::load<kN>(padded);
+  }
+}
+
+// As load_first, but `count` may be more than a vector holds.
 template <typename T>
 OPSMITH_INLINE Vector<T> load_up_to(const T* from, Index count) {
   constexpr int kN = simd::kLanes<T>;
-  if (count >= kN) return simd::load<kN>(from);
-  T padded[kN] = {};
-  copy_few<kN>(padded, from, count);
-  return simd::load<kN>(padded);
+  return count >= kN ? simd::load<kN>(from) : load_first(from, count);
 }
 
 // Writes the first `count` lanes, or all if there are fewer.
@@ -87,6 +117,24 @@ OPSMITH_INLINE simd::Vec<T, N> zip(simd::Vec<T, N> a, simd::Vec<T, N> b) {
 template <int kParity, typename T, int N>
 OPSMITH_INLINE simd::Vec<T, N> unzip(simd::Vec<T, N> a, simd::Vec<T, N> b) {
   return shuffle<unzipped_lane<kParity>>(a, b);
+}
+
+template <int N, int kSpan, int kHalf>
+constexpr int swapped_lane(int i) {
+  return ((i & kSpan) != 0 ? N + i - kSpan : i) + kHalf * kSpan;
+}
+
+// Lane i of the result combines all the lanes of vectors[i], of which there are N.
+template <int kSpan = 1, typename T, int N, typename Combine>
+OPSMITH_INLINE simd::Vec<T, N> across_each(const simd::Vec<T, N>* vectors, const Combine& combine) {
+  if constexpr (kSpan == N) {
+    return *vectors;
+  } else {
+    const auto a = across_each<2 * kSpan>(vectors, combine);
+    const auto b = across_each<2 * kSpan>(vectors + kSpan, combine);
+    return combine(shuffle<swapped_lane<N, kSpan, 0>>(a, b),
+                   shuffle<swapped_lane<N, kSpan, 1>>(a, b));
+  }
 }
 
 }  // namespace opsmith::kernels

@@ -21,54 +21,70 @@ struct Pass {
   Index part_size() const { return ceil_div(count, parts); }
 };
 
-// Calls body(result, first, count) for the results in [begin, end) of the first two axes, where
-// `first` is the index in those axes of the first row to reduce.
+// Calls body(slice, slices, first, count) to cover the slices [begin, end) of the results' first
+// two axes. Each call's slices come from adjacent groups of `count` rows, from row `first` on.
 template <typename Body>
-OPSMITH_INLINE void each_part(const Pass& pass, Index begin, Index end, const Body& body) {
-  const Index size = pass.part_size();
-  Index outer = begin / pass.parts;
-  Index first = begin % pass.parts * size;
-  for (Index i = begin; i < end; ++i) {
-    body(i, outer * pass.count + first, least(size, pass.count - first));
-    if ((first += size) >= pass.count) first = 0, ++outer;
+OPSMITH_INLINE void each_part(const Pass pass, Index begin, Index end, const Body& body) {
+  const Index step = pass.parts == 1 ? end - begin : 1;
+  for (Index slice = begin; slice < end; slice += step) {
+    const Index first = slice % pass.parts * pass.part_size();
+    body(slice, step, slice / pass.parts * pass.count + first,
+         least(pass.part_size(), pass.count - first));
   }
+}
+
+template <typename Kind, typename To, typename V>
+OPSMITH_INLINE void store_results(To* out, V totals, Index count, Index divisor) {
+  if constexpr (Kind::kIsMean) totals = totals / static_cast<typename V::Element>(divisor);
+  store_up_to(out, totals, count);
+}
+
+template <typename Kind, typename T, typename To>
+[[gnu::noinline, gnu::flatten]] void reduce_some_rows(Pairwise<Kind, T> pairwise, const T* x,
+                                                      Index rows, Index count, To* out,
+                                                      Index divisor) {
+  pairwise.rows(x, rows, count, [=](Index row, Vector<T> totals) {
+    store_results<Kind>(out + row, totals, rows - row, divisor);
+  });
 }
 
 template <typename Kind, typename T, typename To>
 void reduce_rows(const CpuContext& ctx, const Pass& pass, const T* x, To* out, Index divisor) {
-  constexpr Index kRowCost = 12;
-  ctx.parallel_for(pass.results(), kRowCost + pass.part_size() / 2, [=](Index begin, Index end) {
-    const Pairwise<Kind, T> pairwise(x + pass.size());
-    each_part(pass, begin, end, [&](Index i, Index first, Index count) {
-      const Acc<T> total = pairwise.row(x + first, count);
-      out[i] = Kind::kIsMean ? total / static_cast<Acc<T>>(divisor) : total;
+  constexpr Index kRowCost = 10;
+  const Pairwise<Kind, T> pairwise(x + pass.size());
+  ctx.parallel_for(pass.results(), kRowCost + pass.part_size() / 2, [&](Index begin, Index end) {
+    each_part(pass, begin, end, [&](Index slice, Index slices, Index first, Index count) {
+      reduce_some_rows(pairwise, x + first, slices, count, out + slice, divisor);
     });
   });
 }
 
 template <typename Kind, typename T, typename To>
+[[gnu::noinline, gnu::flatten]] void reduce_strips(Pairwise<Kind, T> pairwise, const T* x,
+                                                   const Pass pass, Index width, To* out,
+                                                   Index divisor) {
+  for (Index i = 0; i < pass.outer; ++i, x += pass.count * pass.inner, out += pass.inner) {
+    pairwise.columns(x, pass.count, pass.inner, width, [=](Index column, Vector<T> totals) {
+      store_results<Kind>(out + column, totals, width - column, divisor);
+    });
+  }
+}
+
+template <typename Kind, typename T, typename To>
 void reduce_columns(const CpuContext& ctx, const Pass& pass, const T* x, To* out, Index divisor) {
-  constexpr int kN = simd::kLanes<T>;
-  constexpr Index kStrip = Pairwise<Kind, T>::kStrip;
+  const Pairwise<Kind, T> pairwise(x + pass.size());
   const Index inner = pass.inner;
-  const Index strip = round_up(ceil_div(inner, ceil_div(inner, kStrip)), kN);
-  const Index slices = pass.outer * pass.parts;
+  const Index strip = round_up(even_piece(inner, pairwise.kStrip), simd::kLanes<T>);
+  const Index all = pass.outer * pass.parts;
   const Index cost = (pass.part_size() + 4) * strip / 2;
-  ctx.parallel_for(ceil_div(inner, strip) * slices, cost, [=](Index begin, Index end) {
-    const Pairwise<Kind, T> pairwise(x + pass.size());
-    alignas(Vector<T>) Acc<T> totals[kStrip];
-    for (Index at = begin / slices; at * slices < end; ++at) {
+  ctx.parallel_for(ceil_div(inner, strip) * all, cost, [&](Index begin, Index end) {
+    for (Index at = begin / all; at * all < end; ++at) {
       const Index column = at * strip;
-      const Index width = least(strip, inner - column);
-      const auto reduce_strip = [&](Index slice, Index first, Index count) {
-        pairwise.columns(x + first * inner + column, count, inner, width, totals);
-        for (Index i = 0; i < width; i += kN) {
-          auto total = simd::load<kN>(totals + i);
-          if constexpr (Kind::kIsMean) total = total / static_cast<Acc<T>>(divisor);
-          store_up_to(out + slice * inner + column + i, total, width - i);
-        }
+      const auto body = [&](Index slice, Index slices, Index first, Index count) {
+        reduce_strips(pairwise, x + first * inner + column, {slices, count, inner},
+                      least(strip, inner - column), out + slice * inner + column, divisor);
       };
-      each_part(pass, most(begin - at * slices, 0), least(end - at * slices, slices), reduce_strip);
+      each_part(pass, most(begin - at * all, 0), least(end - at * all, all), body);
     }
   });
 }
