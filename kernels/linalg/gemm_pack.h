@@ -1,4 +1,4 @@
-// Copies blocks of the operands into the order and type in which the tiles read them.
+// Copies blocks of the operands into the order and type in which the product's loops read them.
 #pragma once
 
 #include "linalg/gemm_tile.h"
@@ -34,7 +34,8 @@ void copy_elements(const Matrix<const T> from, Acc<T>* to, Index stride) {
 }
 
 template <typename T>
-[[gnu::flatten]] void copy_columns(const Matrix<const T> from, Acc<T>* to, Index stride) {
+[[gnu::noinline, gnu::flatten]] void copy_columns(const Matrix<const T> from, Acc<T>* to,
+                                                  Index stride) {
   constexpr int kN = kSquare<T>;
   const Index rows = from.rows / kN * kN;
   const Index cols = from.cols / kN * kN;
@@ -48,16 +49,31 @@ template <typename T>
   copy_elements(from.block(rows, 0, from.rows - rows, from.cols), to + rows * stride, stride);
 }
 
+template <typename T>
+OPSMITH_INLINE void copy_vectors(const Matrix<const T>& from, Index cols, Acc<T>* to,
+                                 Index stride) {
+  const T* line = from.data;
+  for (Index row = 0; row < from.rows; ++row, line += from.row_stride, to += stride) {
+#pragma GCC unroll 4
+    for (Index col = 0; col < cols; col += simd::kLanes<T>) {
+      simd::store(to + col, simd::load<simd::kLanes<T>>(line + col));
+    }
+  }
+}
+
 // Copies `from` into rows that lie `stride` apart, each padded with zeros to whole vectors.
 template <typename T>
-[[gnu::noinline]] void copy_rows(const Matrix<const T> from, Acc<T>* to, Index stride) {
+OPSMITH_INLINE void copy_rows(const Matrix<const T> from, Acc<T>* to, Index stride) {
   constexpr int kN = simd::kLanes<T>;
   if (from.col_stride == 1) {
-    for (Index row = 0; row < from.rows; ++row) {
-      const T* line = from.data + row * from.row_stride;
-      for (Index col = 0; col < from.cols; col += kN) {
-        simd::store(to + row * stride + col, load_up_to(line + col, from.cols - col));
-      }
+    const Index whole = from.cols / kN * kN;
+    if (whole == kTileCols<T>) {
+      copy_vectors(from, kTileCols<T>, to, stride);
+    } else {
+      copy_vectors(from, whole, to, stride);
+    }
+    for (Index row = 0; row < from.rows && whole < from.cols; ++row) {
+      simd::store(to + row * stride + whole, load_first(from.at(row, whole), from.cols - whole));
     }
     return;
   }
@@ -67,30 +83,18 @@ template <typename T>
   from.row_stride == 1 ? copy_columns(from, to, stride) : copy_elements(from, to, stride);
 }
 
-// `to` has room for the columns of `b` rounded up to whole panels.
+// Cuts `from` into panels `width` wide, and copies each in turn with its rows `stride` apart.
 template <typename T>
-Panels<Acc<T>> pack_panels(const Matrix<const T>& b, Acc<T>* to) {
-  constexpr Index kCols = kTileCols<T>;
-  for (Index col = 0; col < b.cols; col += kCols) {
-    copy_rows(b.block(0, col, b.rows, least(kCols, b.cols - col)), to + col * b.rows, kCols);
+[[gnu::noinline]] void pack(const Matrix<const T> from, Index width, Index stride, Acc<T>* to) {
+  // Reading a few rows from end to end lets the CPU prefetch them.
+  const Index band = from.col_stride == 1 ? 8 : from.rows;
+  for (Index row = 0; row < from.rows; row += band) {
+    const Index rows = least(band, from.rows - row);
+    Acc<T>* panel = to + row * stride;
+    for (Index col = 0; col < from.cols; col += width, panel += from.rows * stride) {
+      copy_rows(from.block(row, col, rows, least(width, from.cols - col)), panel, stride);
+    }
   }
-  return {to, kCols, kCols * b.rows};
-}
-
-// The room that a packed tile of the left operand takes for each column.
-template <typename T>
-inline constexpr Index kPackedRows = round_up(kTileRows, simd::kLanes<T>);
-
-// Packs at most kTileRows rows, and keeps whichever of their axes is the adjacent one.
-template <typename T>
-Matrix<const Acc<T>> pack_tile(const Matrix<const T>& a, Acc<T>* to) {
-  if (a.row_stride == 1) {
-    copy_rows(a.transposed(), to, kPackedRows<T>);
-    return {to, a.rows, a.cols, 1, kPackedRows<T>};
-  }
-  const Index stride = round_up(a.cols, simd::kLanes<T>);
-  copy_rows(a, to, stride);
-  return {to, a.rows, a.cols, stride, 1};
 }
 
 }  // namespace opsmith::kernels
