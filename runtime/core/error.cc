@@ -38,7 +38,8 @@ std::string show_dim(Index dim) { return dim == OPSMITH_UNKNOWN ? "?" : show(dim
 
 std::string show(double number) {
   std::array<char, 32> digits{};
-  return {digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr};
+  std::string text(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);
+  return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
 }
 
 std::string show(DType dtype) { return kDTypeNames[static_cast<int>(dtype)]; }

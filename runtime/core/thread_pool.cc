@@ -163,15 +163,16 @@ class Pool {
   std::array<Share, kMaxThreads> shares_;
 };
 
-Pool& pool() {
-  // Never destroyed: its workers may outlive `main`.
-  static Pool* const instance = [] {
-    // The child of a fork has no workers, and may have copied a held lock, so it starts afresh.
-    pthread_atfork(nullptr, nullptr, [] { new (&pool()) Pool; });
-    return new Pool;
-  }();
-  return *instance;
-}
+// Made at load, since a fork in the middle of a first use would leave its guard held. It is never
+// destroyed: its workers may outlive `main`.
+Pool* const pool = [] {
+  // The child of a fork has no workers, and may have copied a held lock, so it starts afresh.
+  pthread_atfork(nullptr, nullptr, [] { new (pool) Pool; });
+  return new Pool;
+}();
+
+// 0 until it is first needed.
+std::atomic<int> thread_count = 0;
 
 int usable_cpus() {
   Index cpus = std::thread::hardware_concurrency();
@@ -188,20 +189,20 @@ int usable_cpus() {
   return static_cast<int>(std::clamp<Index>(cpus, 1, kMaxThreads));
 }
 
-std::atomic<int>& thread_count() {
-  static std::atomic<int> count =
-      static_cast<int>(setting("OPSMITH_NUM_THREADS", 1, kMaxThreads).value_or(usable_cpus()));
-  return count;
-}
-
 }  // namespace
 
-int num_threads() { return thread_count().load(std::memory_order_relaxed); }
+int num_threads() {
+  if (thread_count.load(std::memory_order_relaxed) == 0) {
+    thread_count =
+        static_cast<int>(setting("OPSMITH_NUM_THREADS", 1, kMaxThreads).value_or(usable_cpus()));
+  }
+  return thread_count.load(std::memory_order_relaxed);
+}
 
 void set_num_threads(int count) {
   enforce(count >= 1 && count <= kMaxThreads, "the thread count is ", count,
           ", but must be from 1 to ", kMaxThreads);
-  thread_count() = count;
+  thread_count = count;
 }
 
 void parallel_for(int threads, Index count, Index cost, RangeFn body, const void* closure) {
@@ -213,7 +214,7 @@ void parallel_for(int threads, Index count, Index cost, RangeFn body, const void
   threads = static_cast<int>(std::min({Index{threads}, count, work / (kParallelWork / 2)}));
   const Index each = std::clamp<Index>(work / (4 * kParallelWork) / threads, 1, kChunksPerThread);
   const Job job{body, closure, count, std::min(count, each * threads)};
-  if (pool().try_run(job, threads)) return;
+  if (pool != nullptr && pool->try_run(job, threads)) return;
   for (Index chunk = 0; chunk < job.chunks; ++chunk) job.run(chunk);
 }
 

@@ -28,6 +28,8 @@ def write_library(folder, **specs):
 def run_python(code, *args, **options):
     """In a process of its own. Gives what it printed."""
     command = [sys.executable, "-c", textwrap.dedent(code), *map(str, args)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False, **options)
+    result = subprocess.run(
+        command, capture_output=True, text=True, timeout=120, check=False, **options
+    )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout

@@ -40,7 +40,11 @@ NAMED_PEERS = {
     "scalar": ("scalar",),
 }
 NAMED_MOVES = (
-    *(("row", (kind,), form.format("{}", KEEP)) for form in REDUCTIONS for kind in ("full", "half")),
+    *(
+        ("row", (kind,), form.format("{}", KEEP))
+        for form in REDUCTIONS
+        for kind in ("full", "half")
+    ),
     *(("flat", ("full",), form.format("{}", "")) for form in REDUCTIONS),
     *(("half", ("full",), f"{{}}[..., {cut}]") for cut in (":H", "H:", "0::2", "1::2", "::-2")),
     ("full", ("full",), "{}[..., ::-1]"),

@@ -63,13 +63,25 @@ def _spread_wants(work: Work, results: Sequence[str]) -> None:
                     place.buffer.wanted_by |= wanted
 
 
-def _by_depth(jobs: list[Job]) -> list[list[Job]]:
-    """Each job goes as late as it can, which brings together those that could share a pass."""
+def _computed(job: Job) -> set[Node]:
+    nodes = walk(job.task.roots, operands) if isinstance(job.task, Store) else []
+    return {node for node in nodes if not is_leaf(node) and not node.shape.is_scalar}
+
+
+def _by_depth(jobs: list[Job], mutable: Collection[str]) -> list[list[Job]]:
+    """Each job goes as late as it can, unless an earlier pass computes some of the same values."""
     depth = dict.fromkeys(jobs, 0)
     for job in reversed(jobs):
         for earlier in job.after:
             if earlier in depth:
                 depth[earlier] = max(depth[earlier], depth[job] + 1)
+    computed = {job: _computed(job) for job in jobs}
+    for job in (job for job in jobs if not _names(job.writes).intersection(mutable)):
+        ready = min(
+            (depth[earlier] for earlier in job.after if earlier in depth), default=len(jobs)
+        )
+        peers = (depth[other] for other in jobs if computed[other] & computed[job])
+        depth[job] = max([depth[job], *(level for level in peers if level < ready)])
     levels = sorted(set(depth.values()), reverse=True)
     return [[job for job in jobs if depth[job] == level] for level in levels]
 
@@ -132,8 +144,8 @@ def arrange(graph: Graph, work: Work, results: Sequence[str], mutable: Collectio
         groups = (_readers_first(_fuse(graph, jobs, reads), reads, mutable) for jobs in levels)
         return [stage for group in groups for stage in group]
 
-    checking = staged(_by_depth([job for job in live if job in work.checks]))
-    stages = (*checking, *staged([*_by_depth(middle), work.last]))
+    checking = staged(_by_depth([job for job in live if job in work.checks], mutable))
+    stages = (*checking, *staged([*_by_depth(middle, mutable), work.last]))
     return Plan(graph, stages, work.places, reads, work.inputs, len(checking))
 
 

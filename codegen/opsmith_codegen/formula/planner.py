@@ -195,9 +195,7 @@ class _Planner:
         moved = edit.of_operand(shapes, target.shape)
         if moved is None or not shapes.same(shape or target.shape, old):
             return None
-        # Dims can be merged without a copy only while the target is dense.
-        merges = edit.is_whole or sum(dim is not ONE for dim in edit.old.dims) > 1
-        if merges and any(view.op != "reshape" for view in target.views):
+        if edit.merges and any(view.op != "reshape" for view in target.views):
             return None
         return target if shapes.same(moved, target.shape) else target.viewed(
             "reshape", moved

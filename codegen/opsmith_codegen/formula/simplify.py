@@ -80,6 +80,10 @@ def _algebra(b: Builder, node: Node) -> Node:
     match name:
         case "negative" | "invert" if x.applies(name):
             return x.args[0]
+        case "invert" if x.op == "const" and isinstance(x.data, bool):
+            return b.constant(not x.data)
+        case "bitwise_and" if x.data is True or y.data is True:
+            return y if x.data is True else x
         case "multiply" if x.equals(1):
             return y
         case "multiply" | "divide" | "power" if y.equals(1):

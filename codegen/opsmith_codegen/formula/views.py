@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from opsmith_codegen.formula.graph import BUFFERS, POINTWISE, Cut, Graph, Node, is_leaf, walk
+from opsmith_codegen.formula.graph import (
+    BUFFERS,
+    POINTWISE,
+    Cut,
+    Graph,
+    Node,
+    is_leaf,
+    operands,
+    walk,
+)
 from opsmith_codegen.formula.shapes import Equalities, Shape
 from opsmith_codegen.sizes import build, linear
 from opsmith_codegen.sizes.build import ONE
@@ -45,6 +54,11 @@ class Reshape:
         while a and b and shapes.same_dim(a[0], b[0]):
             a, b = a[1:], b[1:]
         return Reshape(Shape(dims=a), Shape(dims=b), kept, is_whole=False)
+
+    @property
+    def merges(self) -> bool:
+        """Whether it joins dims, which strides can do only where those lie evenly."""
+        return self.is_whole or sum(dim is not ONE for dim in self.old.dims) > 1
 
     def of_operand(self, shapes: Equalities, shape: Shape) -> Shape | None:
         """The new shape of what broadcasts to the old. None if it must be broadcast first."""
@@ -119,6 +133,10 @@ class Views:
             return graph.reshape(x, shape)
         edit = Reshape.between(graph.shapes, x.shape, shape)
         if not (x.op in POINTWISE or (x.args and is_row_op(x) and edit.kept)):
+            return graph.reshape(x, shape)
+        # Broadcasting first would cost a copy if dims then merge, or cut a row's kernel in two.
+        unfit = [arg for arg in x.args if not edit.of_operand(graph.shapes, arg.shape)]
+        if unfit and (edit.merges or any(map(is_row_op, walk(unfit, operands)))):
             return graph.reshape(x, shape)
         args = []
         for arg in x.args:

@@ -45,7 +45,11 @@ def compiled(tmp_path, monkeypatch):
 
 
 def test_only_what_changed_is_compiled_again(tmp_path, compiled):
-    specs = {"f": unary_spec("f", "g(x) + 1"), "g": unary_spec("g", "2 * x"), "h": unary_spec("h", "x")}
+    specs = {
+        "f": unary_spec("f", "g(x) + 1"),
+        "g": unary_spec("g", "2 * x"),
+        "h": unary_spec("h", "x"),
+    }
     library = write_library(tmp_path / "größe ops #1", **specs)
     first = opsmith.build(library)
     assert compiled() == {"f.cc", "g.cc", "h.cc", "library.cc"}
@@ -72,7 +76,9 @@ def test_a_kernel_its_headers_and_shared_sources_are_tracked(tmp_path, compiled)
     library = write_files(tmp_path / "lib", files)
     assert opsmith.build(library).f(ONE) == 2
     compiled()
-    write_files(library, {"kernels/shared.h": "float base();\ninline float factor() { return -base(); }\n"})
+    write_files(
+        library, {"kernels/shared.h": "float base();\ninline float factor() { return -base(); }\n"}
+    )
     assert opsmith.build(library).f(ONE) == -2
     assert compiled() == {"f.cc"}
 
@@ -80,10 +86,16 @@ def test_a_kernel_its_headers_and_shared_sources_are_tracked(tmp_path, compiled)
 def test_a_missing_kernel_is_reported_with_the_signature_to_write(tmp_path):
     library = write_library(tmp_path, f=unary_spec("f", "x", "kernel: [cpu]"))
     signature = r"void f\(const CpuContext& ctx, const FArgs<T>& args\)"
-    with pytest.raises(opsmith.BuildError, match=f"(?s)the CPU kernel of 'f' is missing.*{signature}"):
+    with pytest.raises(
+        opsmith.BuildError, match=f"(?s)the CPU kernel of 'f' is missing.*{signature}"
+    ):
         opsmith.build(library)
-    write_files(library, {"kernels/f.cc": '#include "ops/f.h"\nnamespace opsmith::ops { void f(int); }'})
-    with pytest.raises(opsmith.BuildError, match=f"f is missing or has the wrong signature.*{signature}"):
+    write_files(
+        library, {"kernels/f.cc": '#include "ops/f.h"\nnamespace opsmith::ops { void f(int); }'}
+    )
+    with pytest.raises(
+        opsmith.BuildError, match=f"f is missing or has the wrong signature.*{signature}"
+    ):
         opsmith.build(library)
 
 
@@ -103,7 +115,11 @@ def test_a_kernel_that_throws_or_fails_gives_an_error(tmp_path):
     """
     spec = unary_spec("f", "x", "kernel: [cpu]").replace("  x: T\n", "  x: T\n  y: T | None\n")
     f = opsmith.build(write_files(tmp_path, {"f.yaml": spec, "f.cc": kernel}) / "f.yaml").f
-    for value, message in ((1, "f: row 4 is bad"), (2, "f: .*threw"), (3, "optional input that is absent")):
+    for value, message in (
+        (1, "f: row 4 is bad"),
+        (2, "f: .*threw"),
+        (3, "optional input that is absent"),
+    ):
         with pytest.raises(opsmith.CheckError, match=message):
             f(np.full(4, value, np.float32))
 
@@ -120,7 +136,9 @@ def test_no_compiler(tmp_path, monkeypatch):
 
 
 def test_two_libraries_of_one_name_each_keep_their_ops(tmp_path):
-    libraries = [write_library(tmp_path / n / "lib", exp=unary_spec("exp", f"{n} * exp(x)")) for n in "23"]
+    libraries = [
+        write_library(tmp_path / n / "lib", exp=unary_spec("exp", f"{n} * exp(x)")) for n in "23"
+    ]
     assert [opsmith.build(library).exp(ONE - 1) for library in libraries] == [2, 3]
     assert opsmith.ops.exp(0) == 1
 
@@ -144,7 +162,9 @@ def test_a_killed_build_leaves_nothing_that_the_next_would_trust(tmp_path, compi
         f'  echo half >"${{@: -1}}"; touch "{stalled}"; sleep 100\nfi\nexec c++ "$@"\n'
     )
     stall.touch()
-    process = subprocess.Popen([sys.executable, "-c", BUILD_AND_CALL, library], start_new_session=True)
+    process = subprocess.Popen(
+        [sys.executable, "-c", BUILD_AND_CALL, library], start_new_session=True
+    )
     while not stalled.exists():
         assert process.poll() is None
         time.sleep(0.02)
@@ -166,8 +186,14 @@ def test_a_library_exports_only_its_entry_point_and_links_no_host(llm):
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ('OPSMITH_ABI_VERSION + 1, "f", "x86-64"', "version 2 of the opsmith ABI, but this runtime has version 1"),
-        ('OPSMITH_ABI_VERSION, "f", "x86-64-v9"', "'f' .* was built for x86-64-v9, which this CPU cannot run"),
+        (
+            'OPSMITH_ABI_VERSION + 1, "f", "x86-64"',
+            "version 2 of the opsmith ABI, but this runtime has version 1",
+        ),
+        (
+            'OPSMITH_ABI_VERSION, "f", "x86-64-v9"',
+            "'f' .* was built for x86-64-v9, which this CPU cannot run",
+        ),
     ],
 )
 def test_a_library_that_this_runtime_cannot_use_is_refused(tmp_path, fields, message):
@@ -178,7 +204,11 @@ def test_a_library_that_this_runtime_cannot_use_is_refused(tmp_path, fields, mes
     """
     write_files(tmp_path, {"f.c": source})
     # As C, which the ABI's header must also be.
-    subprocess.run(["c++", "-x", "c", "-shared", "-fPIC", f"-I{paths.SDK}", "f.c", "-o", "f.so"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["c++", "-x", "c", "-shared", "-fPIC", f"-I{paths.SDK}", "f.c", "-o", "f.so"],
+        cwd=tmp_path,
+        check=True,
+    )
     with pytest.raises(opsmith.Error, match=message):
         _core.load_library(str(tmp_path / "f.so"), "")
 
@@ -187,5 +217,7 @@ def test_loading_twice_is_harmless_but_a_rival_is_named(llm, features, tmp_path)
     path = Path(llm.__file__).with_name("libops.so")
     assert _core.load_library(str(path), "") == "llm"
     (tmp_path / "copy.so").write_bytes(path.read_bytes())
-    with pytest.raises(opsmith.CheckError, match=r"is defined twice: by .*libops.so, and by .*copy.so"):
+    with pytest.raises(
+        opsmith.CheckError, match=r"is defined twice: by .*libops.so, and by .*copy.so"
+    ):
         _core.load_library(str(tmp_path / "copy.so"), "")

@@ -11,7 +11,9 @@ CALL = "import sys; sys.path.insert(0, sys.argv[1]); import my_ops; print([getat
 
 
 def test_a_spec_is_all_that_has_to_be_added_edited_or_deleted(tmp_path):
-    project = write_library(tmp_path / "my project", f=unary_spec("f", "g(x) + 1"), g=unary_spec("g", "2 * x"))
+    project = write_library(
+        tmp_path / "my project", f=unary_spec("f", "g(x) + 1"), g=unary_spec("g", "2 * x")
+    )
     cmake = f"""\
         cmake_minimum_required(VERSION 3.25)
         project(example LANGUAGES CXX)
@@ -20,15 +22,22 @@ def test_a_spec_is_all_that_has_to_be_added_edited_or_deleted(tmp_path):
     """
     write_files(project, {"CMakeLists.txt": cmake})
     folder = tmp_path / "build"
-    subprocess.run(["cmake", "-GNinja", "-S", project, "-B", folder, f"-DPython_EXECUTABLE={sys.executable}"], check=True)
+    subprocess.run(
+        ["cmake", "-GNinja", "-S", project, "-B", folder, f"-DPython_EXECUTABLE={sys.executable}"],
+        check=True,
+    )
 
     def build():
-        return subprocess.run(["cmake", "--build", folder], capture_output=True, text=True, check=False)
+        return subprocess.run(
+            ["cmake", "--build", folder], capture_output=True, text=True, check=False
+        )
 
     def rebuild():
         result = build()
         assert result.returncode == 0, result.stdout + result.stderr
-        return set(re.findall(r"Building CXX .*/(\w+)\.cc\.o", result.stdout)), run_python(CALL, folder / "python").strip()
+        return set(re.findall(r"Building CXX .*/(\w+)\.cc\.o", result.stdout)), run_python(
+            CALL, folder / "python"
+        ).strip()
 
     assert rebuild() == ({"f", "g", "library"}, "[3.0, 2.0]")
     assert rebuild() == (set(), "[3.0, 2.0]")

@@ -8,7 +8,9 @@ from opsmith.testing import run_library
 from random_formulas import random_spec
 
 
-@pytest.mark.parametrize("folder", ["examples/llm", "examples/digits", "tests/python/libraries/features"])
+@pytest.mark.parametrize(
+    "folder", ["examples/llm", "examples/digits", "tests/python/libraries/features"]
+)
 def test_a_library_agrees_with_its_oracles(folder):
     assert run_library(read_library(ROOT / folder))
 
@@ -22,7 +24,9 @@ def test_a_library_agrees_with_its_oracles(folder):
     ],
     ids=["float64", "optimised", "many"],
 )
-def test_random_formulas_agree_with_numpy_and_finite_differences(seeds, dtypes, flags, tmp_path, monkeypatch):
+def test_random_formulas_agree_with_numpy_and_finite_differences(
+    seeds, dtypes, flags, tmp_path, monkeypatch
+):
     monkeypatch.setenv("OPSMITH_CXXFLAGS", f"{os.environ['OPSMITH_CXXFLAGS']} {flags}")
     write_library(tmp_path, **{f"random_{seed}": random_spec(seed, dtypes) for seed in seeds})
     assert run_library(read_library(tmp_path))

@@ -24,7 +24,16 @@ def loop_counts(op):
 
 @pytest.mark.parametrize(
     "name",
-    ["rms_norm", "add_rms_norm", "layer_norm", "swiglu", "geglu", "soft_cap", "group_norm", "softmax"],
+    [
+        "rms_norm",
+        "add_rms_norm",
+        "layer_norm",
+        "swiglu",
+        "geglu",
+        "soft_cap",
+        "group_norm",
+        "softmax",
+    ],
 )
 def test_the_op_and_its_gradient_are_one_pass_each(name):
     for op in (OPS[name], OPS[name].grad):
@@ -37,7 +46,11 @@ def test_no_temporary_is_as_large_as_the_input(name):
         for variant in op.variants:
             largest = variant.plan.inputs[op.spec.inputs[0].name].shape
             written = [place.buffer for stage in variant.plan.stages for place in stage.targets]
-            assert not [b for b in written if b.name is None and variant.plan.graph.shapes.same(b.shape, largest)]
+            assert not [
+                b
+                for b in written
+                if b.name is None and variant.plan.graph.shapes.same(b.shape, largest)
+            ]
 
 
 def test_sums_that_do_not_depend_on_each_other_share_a_loop():

@@ -24,7 +24,17 @@ def rms_norm_and_gradients(x, w, g):
 @pytest.mark.parametrize("count", [1, 2, 5])
 @pytest.mark.parametrize(
     "shape",
-    [(1001, 2), (1003, 3), (515, 11), (77, 31), (77, 32), (300, 33), (7, 9, 513), (1, 131072), (3, 100_003)],
+    [
+        (1001, 2),
+        (1003, 3),
+        (515, 11),
+        (77, 31),
+        (77, 32),
+        (300, 33),
+        (7, 9, 513),
+        (1, 131072),
+        (3, 100_003),
+    ],
     ids=str,
 )
 def test_rms_norm_at_every_row_length(llm, threads, count, shape):
@@ -40,7 +50,9 @@ def test_softmax_of_a_few_rows(features, threads, length):
     threads(4)
     x = normal(2, length) * 5
     wanted = np.exp(x.astype(np.float64) - x.max(-1, keepdims=True))
-    np.testing.assert_allclose(features.softmax(x), wanted / wanted.sum(-1, keepdims=True), rtol=5e-6)
+    np.testing.assert_allclose(
+        features.softmax(x), wanted / wanted.sum(-1, keepdims=True), rtol=5e-6
+    )
 
 
 def test_moves_within_a_row_that_threads_share(llm, features, threads):

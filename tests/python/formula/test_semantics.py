@@ -53,7 +53,9 @@ def test_integer_division_by_zero_is_an_error_and_writes_nothing(features):
     with pytest.raises(opsmith.CheckError, match="integer division by zero"):
         ops.floor_divide(5, divisors, out=out)
     assert (out == 7).all()
-    with pytest.raises(opsmith.CheckError, match=r"integer division by zero  \[opdefs/wrap.yaml:12"):
+    with pytest.raises(
+        opsmith.CheckError, match=r"integer division by zero  \[opdefs/wrap.yaml:12"
+    ):
         features.wrap([5], [0])
     assert ops.floor_divide(5.0, 0.0) == np.inf
 
@@ -85,7 +87,9 @@ def test_the_kernel_runs_for_its_dtypes_and_the_formula_for_the_rest(features):
 
 def test_a_grad_rule_holds_where_its_op_is_inlined(tmp_path):
     inner = unary_spec("inner", "round(x)", "grad:\n  x: out.grad")
-    lib = opsmith.build(write_library(tmp_path, inner=inner, outer=unary_spec("outer", "inner(x) * x")))
+    lib = opsmith.build(
+        write_library(tmp_path, inner=inner, outer=unary_spec("outer", "inner(x) * x"))
+    )
     assert lib.outer(f32(1.75)) == 3.5
     assert gradient(lib.outer, f32(1.75))[0] == 1.75 + 2
 

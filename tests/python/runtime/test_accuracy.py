@@ -9,14 +9,26 @@ from opsmith import ops
 
 WIDE = np.longdouble
 REFERENCES = {
-    **{name: getattr(np, name) for name in ("sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh")},
+    **{
+        name: getattr(np, name)
+        for name in ("sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh")
+    },
     **{name: getattr(np, name) for name in ("abs", "sign", "floor", "ceil", "round", "negative")},
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))),
     "erf": lambda x: np.vectorize(math.erf)(x.astype(float)).astype(WIDE),
     "erfc": lambda x: np.vectorize(math.erfc)(x.astype(float)).astype(WIDE),
 }
-BINARY = ("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "maximum", "minimum")
+BINARY = (
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "floor_divide",
+    "remainder",
+    "maximum",
+    "minimum",
+)
 
 
 def floats(dtype, seed):

@@ -25,7 +25,10 @@ def test_an_error_names_the_op_the_argument_the_rule_the_values_and_the_line(llm
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: ops.add(X, np.ones(4, np.float32)), r"do not broadcast \(x has shape \[2, 3\], y has shape \[4\]\)"),
+        (
+            lambda: ops.add(X, np.ones(4, np.float32)),
+            r"do not broadcast \(x has shape \[2, 3\], y has shape \[4\]\)",
+        ),
         (lambda: ops.add(X, X.astype("f8")), r"y has dtype float64, but T is float32 \(from x\)"),
         (lambda: ops.exp(X.astype("i4")), "x has dtype int32, but T must be one of float16"),
         (lambda: ops.exp(X.astype("c8")), "x has dtype complex64, which opsmith does not have"),

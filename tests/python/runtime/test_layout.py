@@ -45,7 +45,9 @@ def random_view(shape):
     """Of that shape, with its axes permuted, stepped, reversed or repeated in memory."""
     order = rng.permutation(len(shape))
     steps = rng.choice([1, 1, 2, -1, 3], len(shape))
-    base = rng.integers(-9, 9, [shape[axis] * abs(steps[axis]) for axis in order]).astype(np.float32)
+    base = rng.integers(-9, 9, [shape[axis] * abs(steps[axis]) for axis in order]).astype(
+        np.float32
+    )
     view = base.transpose(np.argsort(order))[*(slice(None, None, step) for step in steps), ...]
     return np.broadcast_to(view[..., :1], shape) if shape and rng.random() < 0.1 else view
 
@@ -63,7 +65,9 @@ def test_random_broadcasts_and_their_gradients(threads, count):
         assert out.shape == np.broadcast_shapes(x.shape, y.shape)
         assert (out == x * y).all()
         upstream = random_view(out.shape)
-        for mine, other, grad in zip((x, y), (y, x), opsmith.vjp(ops.multiply, (x, y), (upstream,)), strict=True):
+        for mine, other, grad in zip(
+            (x, y), (y, x), opsmith.vjp(ops.multiply, (x, y), (upstream,)), strict=True
+        ):
             padded = (1,) * (out.ndim - mine.ndim) + mine.shape
             axes = tuple(axis for axis, dim in enumerate(padded) if dim == 1)
             assert (grad == (upstream * other).sum(axes, np.float64).reshape(mine.shape)).all()
@@ -78,7 +82,10 @@ def test_every_position_gets_the_same_bits(dtype):
 
 def test_empty_and_scalar():
     assert ops.add(np.ones((3, 0, 2)), np.ones(2)).shape == (3, 0, 2)
-    assert opsmith.vjp(ops.add, (np.ones((0, 2)), np.ones(2)), (np.ones((0, 2)),))[1].tolist() == [0, 0]
+    assert opsmith.vjp(ops.add, (np.ones((0, 2)), np.ones(2)), (np.ones((0, 2)),))[1].tolist() == [
+        0,
+        0,
+    ]
     difference = ops.subtract(np.float32(7), np.float32(2))
     assert (difference.shape, difference) == ((), 5)
 
@@ -133,7 +140,9 @@ def test_an_update_is_never_lost_to_a_copy(layout):
 
 def test_an_updated_input_may_overlap_nothing():
     x = np.ones(8, np.float32)
-    with pytest.raises(opsmith.CheckError, match="param is updated in place, but overlaps gradient"):
+    with pytest.raises(
+        opsmith.CheckError, match="param is updated in place, but overlaps gradient"
+    ):
         ops.sgd(x[:4], x[3:7], 0.1)
     assert (x == 1).all()
 
@@ -142,5 +151,7 @@ def test_an_updated_input_may_overlap_nothing():
 def test_more_than_two_billion_elements():
     x = np.zeros((2**16 + 1, 2**15), np.int8)
     x[-1] = 3
-    assert (ops.add(x, np.arange(2**15).astype(np.int8))[-1] == np.arange(2**15).astype(np.int8) + 3).all()
+    assert (
+        ops.add(x, np.arange(2**15).astype(np.int8))[-1] == np.arange(2**15).astype(np.int8) + 3
+    ).all()
     assert ops.negative(x)[-1, -1] == -3

@@ -14,6 +14,7 @@ def test_a_threaded_op_runs_in_the_child_of_a_fork():
         import os, threading, numpy as np, opsmith
         opsmith.set_num_threads(4)
         x = np.ones(1_000_000, np.float32)
+        opsmith.ops.add(x, x)
         stop = threading.Event()
         def keep_busy():
             while not stop.is_set():
@@ -37,7 +38,9 @@ def test_calls_from_eight_threads(threads):
 
     def work(seed):
         x = np.random.default_rng(seed).integers(0, 99, (300, 400))
-        return all((ops.add(x, x[0]) == x + x[0]).all() and ops.sum(x) == x.sum() for _ in range(50))
+        return all(
+            (ops.add(x, x[0]) == x + x[0]).all() and ops.sum(x) == x.sum() for _ in range(50)
+        )
 
     with ThreadPoolExecutor(8) as pool:
         assert all(pool.map(work, range(8)))
@@ -61,6 +64,8 @@ def test_the_thread_count_comes_from_the_environment():
             print(error)
     """
     assert run_python(code, env=os.environ | {"OPSMITH_NUM_THREADS": "5"}) == "5\n"
-    assert "is 'many', but must be" in run_python(code, env=os.environ | {"OPSMITH_NUM_THREADS": "many"})
+    assert "is 'many', but must be" in run_python(
+        code, env=os.environ | {"OPSMITH_NUM_THREADS": "many"}
+    )
     with pytest.raises(opsmith.CheckError, match="the thread count is 0"):
         opsmith.set_num_threads(0)

@@ -30,12 +30,13 @@ def test_memory_is_shared_both_ways():
 
 
 def test_anything_that_speaks_dlpack_is_shared():
-    class Foreign:
-        def __init__(self, array):
-            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
-
     array = np.arange(6.0).reshape(2, 3)[:, ::2]
-    shared = Tensor(Foreign(array)).numpy()
+
+    class Foreign:
+        def __dlpack__(self, **options):
+            return array.__dlpack__(**options)
+
+    shared = Tensor(Foreign()).numpy()
     assert np.shares_memory(shared, array)
     assert (shared == array).all()
 

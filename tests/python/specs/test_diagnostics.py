@@ -9,7 +9,8 @@ HEAD = "op: f\ntypes:\n  T: floating\n"
 UNARY = HEAD + "inputs:\n  x: T\noutputs:\n  out: T\n"
 WHOLE = UNARY + "formula: x\n"
 ROWS = (
-    HEAD + "  I: index\ninputs:\n  x: T[*batch, D]\n  w: T[H]\n  b: T[D] | None\n  i: I[*batch, D]\n"
+    HEAD
+    + "  I: index\ninputs:\n  x: T[*batch, D]\n  w: T[H]\n  b: T[D] | None\n  i: I[*batch, D]\n"
     "attrs:\n  k: int = 1\n  mode: enum[fast, slow] = fast\noutputs:\n  out: T[*batch, D]\n"
 )
 
@@ -45,7 +46,10 @@ YAML = [
     (WHOLE + "doc: a«\x07\n", "invalid YAML", "control characters"),
 ]
 DECLARATIONS = [
-    ("«types:\n  T: floating\ninputs:\n  x: T\noutputs:\n  out: T\nformula: x\n", "'op' is missing"),
+    (
+        "«types:\n  T: floating\ninputs:\n  x: T\noutputs:\n  out: T\nformula: x\n",
+        "'op' is missing",
+    ),
     (WHOLE.replace("op: f", "op: «torch"), "a member of every library"),
     (WHOLE.replace("op: f", "op: «my-op"), "'my-op' cannot be a name"),
     (WHOLE.replace("floating", "«float"), "unknown dtype 'float'", "did you mean"),
@@ -67,14 +71,20 @@ DECLARATIONS = [
     (with_attr("k: float = «None"), "'k' cannot be None"),
     (with_attr("k: enum[a, b] = «c"), "unknown choice 'c'"),
     (with_attr("k:\n    type: float\n    default: «0,5"), "write decimals with a point"),
-    (with_attr("k:\n    type: float\n    default: 0\n    check: «k > 0"), "the default of 'k' fails"),
+    (
+        with_attr("k:\n    type: float\n    default: 0\n    check: «k > 0"),
+        "the default of 'k' fails",
+    ),
     (WHOLE.replace("out: T", "out: T[«M]"), "unknown name 'M'"),
     (WHOLE.replace("out: T", "out: T[«..., 2]"), "an output's shape cannot have '...'"),
     (WHOLE.replace("out: T", "out: «list[T]"), "must give the shape of each tensor"),
     (WHOLE + "let:\n  «a: b\n  b: a + 1\n", "'a' is defined in terms of itself"),
     (WHOLE + "examples:\n  - «outputs:\n      out: 1\n", "gives no value for 'x'"),
     (WHOLE + "grad:\n  «y: x\n", "unknown input 'y'"),
-    (HEAD + "inputs:\n  «x: T\noutputs:\n  out: T[*x.shape]\nkernel: [cpu]\n", "'x' has no gradient"),
+    (
+        HEAD + "inputs:\n  «x: T\noutputs:\n  out: T[*x.shape]\nkernel: [cpu]\n",
+        "'x' has no gradient",
+    ),
     (HEAD + "inputs:\n  x: T\noutputs:\n  «out: T\nkernel: [cpu]\n", "nothing gives the shape"),
     (UNARY + "kernel: [«gpu]\n", "unknown device 'gpu'"),
 ]
@@ -93,7 +103,10 @@ FORMULAS = [
     (with_formula("«np.exp(x)"), "no methods or modules"),
     (with_formula("x + «(x"), "cannot read this"),
     (with_formula("x + «x * w"), "do not broadcast: D is not H", "give them one name"),
-    (with_formula("«sum(x, -1, keepdims=True)"), "'out' has shape [*batch, D], but the formula gives"),
+    (
+        with_formula("«sum(x, -1, keepdims=True)"),
+        "'out' has shape [*batch, D], but the formula gives",
+    ),
     (with_formula("x + «b"), "'b' may be None here"),
     (with_formula("x * («i / i)"), "'/' would divide two integer tensors"),
     (with_formula("«x & x"), "'bitwise_and' takes bool, uint8", "float16 when T is float16"),
@@ -104,7 +117,12 @@ FORMULAS = [
     (with_formula("x + «x[0]"), "the rank of a value of shape [*batch, D] is not known"),
     (with_formula("«x[..., ::k]"), "the step of a slice must be a constant"),
     (with_formula("«take_along_axis(x, x)"), "takes uint8, int8, int32, int64"),
-    (with_formula("«gelu(x, approximate=None) + x").replace("«gelu(x, approximate=", "gelu(x, approximate=«"), "must be enum[none, tanh]"),
+    (
+        with_formula("«gelu(x, approximate=None) + x").replace(
+            "«gelu(x, approximate=", "gelu(x, approximate=«"
+        ),
+        "must be enum[none, tanh]",
+    ),
     (with_formula("x * «sgd(x, x, 1)"), "which updates an input in place"),
     (with_formula("«x * 0.5").replace("out: T", "out: I"), "'out' is int32, but this is float16"),
     (with_formula("|\n  «y = x"), "the formula never sets the output 'out'"),
@@ -188,9 +206,10 @@ def test_a_second_derivative_through_a_kernel_that_has_none(tmp_path, capsys):
     ("text", "phrase"),
     [
         (WHOLE + "doc: " + "x" * 2**20, "at most 1 MiB"),
-        (WHOLE + "doc: " + "[" * 100_000, "nests more than 100 levels"),
+        (WHOLE + "doc: " + "[" * 200 + "]" * 200, "nests more than 100 levels"),
         (
-            WHOLE + "a0: &a0 x\n"
+            WHOLE
+            + "a0: &a0 x\n"
             + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(12)),
             "with its aliases expanded",
         ),

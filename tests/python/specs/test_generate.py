@@ -26,7 +26,9 @@ formula: |
 
 def generated(library):
     folder = library / "generated"
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {
+        path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }
 
 
 def generate(library, *options):
@@ -46,7 +48,14 @@ def test_the_committed_code_is_current():
 
 def test_each_op_gets_every_kind_of_file(library):
     names = {str(path) for path in generated(library)}
-    kinds = ("ops/{}.h", "ops/{}.cc", "python/_{}.py", "tests/{}_test.cc", "tests/test_{}.py", "docs/{}.md")
+    kinds = (
+        "ops/{}.h",
+        "ops/{}.cc",
+        "python/_{}.py",
+        "tests/{}_test.cc",
+        "tests/test_{}.py",
+        "docs/{}.md",
+    )
     assert {kind.format("f") for kind in kinds} <= names
 
 
@@ -85,7 +94,11 @@ def test_a_file_that_opsmith_did_not_write_is_left_alone(library):
     (library / "opdefs/h.yaml").unlink()
     generate(library)
     assert sorted(path.name for path in (library / "generated/ops").iterdir()) == [
-        "f.cc", "f.h", "g.cc", "g.h", "notes.txt",
+        "f.cc",
+        "f.h",
+        "g.cc",
+        "g.h",
+        "notes.txt",
     ]
 
 
@@ -102,7 +115,9 @@ def test_a_mistake_leaves_the_generated_code_as_it_was(library):
         SPEC.replace("\n", "\r\n"),
         "\ufeff" + SPEC,
         SPEC.rstrip("\n"),
-        SPEC.replace("floating\n", "floating   # a comment\n").replace("T[*batch, D]", '"T[*batch,D]"'),
+        SPEC.replace("floating\n", "floating   # a comment\n").replace(
+            "T[*batch, D]", '"T[*batch,D]"'
+        ),
         SPEC.replace("1e-5", "0.00001") + "...\n",
     ],
     ids=["crlf", "bom", "no final newline", "comments and quotes", "other spelling"],

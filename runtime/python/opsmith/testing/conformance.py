@@ -13,7 +13,8 @@ import numpy as np
 
 import opsmith
 from opsmith import builder, paths
-from opsmith.testing.expectations import Expected, Trial, Trials, tensors_in
+from opsmith.testing.expectations import Expected, Trial, Trials
+from opsmith.testing.oracle import tensors_in
 from opsmith.testing.sampling import Case
 from opsmith.testing.sizes import shape_of
 from opsmith_codegen.library import Layout, Library

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.testing.oracle import Oracle, has_oracle, has_steps, widened
-from opsmith.testing.sampling import EMPTY, ODD, SMALL, THREADED, Case, Sampler, typed_case
+from opsmith.testing.oracle import Oracle, has_oracle, has_steps, tensors_in, typical_size, widened
+from opsmith.testing.sampling import EMPTY, ODD, SMALL, THREADED, Case, Sample, Sampler, typed_case
 from opsmith.testing.sizes import InvalidCaseError
 from opsmith_codegen.dtypes import FLOATING
 from opsmith_codegen.formula.plan import Call
@@ -74,19 +74,14 @@ class Trial:
     """For a test of gradients: that of each output."""
 
 
-def tensors_in(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
-
-
 def _numbers(value: Constant) -> list[Constant]:
     return [x for item in value for x in _numbers(item)] if isinstance(value, tuple) else [value]
 
 
-def _allowed(values: Any, rtol: float, atol: float) -> Any:
+def _allowed(values: Any, rtol: float, atol: float, scale: float = 1) -> Any:
     """`atol` grows with the typical element, since a sum's error follows its terms, not itself."""
     size = np.where(np.isfinite(values), np.abs(values.astype(np.float64)), 0)
-    typical = float(np.median(size)) if size.size else 0.0
-    return np.asarray(rtol * size + atol * max(typical, 1))
+    return np.asarray(rtol * size + atol * max(typical_size(values), scale, 1))
 
 
 class Trials:
@@ -100,7 +95,7 @@ class Trials:
         return [b for b in op.spec.bindings if op.has_fallback or op.spec.kernel_covers("cpu", b)]
 
     def _expect(
-        self, tensor: Tensor, types: Binding, value: Any, least: float = 0
+        self, tensor: Tensor, types: Binding, value: Any, least: float = 0, scale: float = 1
     ) -> Iterator[Expected]:
         dtype = tensor.dtype_in(types)
         epsilon = _EPSILON.get(dtype, 0)
@@ -110,19 +105,11 @@ class Trials:
         rtol, atol = max(epsilon, 16 * inner), max(32 * inner, 2 * epsilon * rounds_between)
         if own := self._spec.tolerances.get(tensor.name):
             rtol, atol = max(rtol, own.rtol), max(atol, own.atol)
+        rtol = max(rtol, least) if epsilon else rtol
         for item, values in enumerate(tensors_in(value)):
             overflows = dtype == "float16" and np.abs(values) >= 65520
-            rounded = (
-                np.where(overflows, np.copysign(np.inf, values), values)
-                if dtype in FLOATING
-                else values
-            )
-            yield Expected(
-                tensor.name,
-                item,
-                rounded,
-                _allowed(rounded, max(rtol, least * (epsilon > 0)), atol),
-            )
+            wanted = np.where(overflows, np.copysign(np.inf, values), values) if epsilon else values
+            yield Expected(tensor.name, item, wanted, _allowed(wanted, rtol, atol, scale))
 
     def _types_for(self, example: Example) -> Binding:
         """The widest dtypes of the kind that the example's numbers are written in."""
@@ -175,20 +162,22 @@ class Trials:
                 + (EMPTY, ODD)
                 + (ODD, THREADED) * is_usual
             )
-            for case, results in self._sampler.cases(types, scales):
-                expected = self._expect_all(case, results)
+            for sample in self._sampler.cases(types, scales):
+                case, expected = sample.case, self._expect_all(sample)
                 # At the edge of a step, either side of it is right.
                 for nudge in (-_NUDGE, _NUDGE) if has_steps(spec) else ():
                     oracle = Oracle(self._library, nudge)
-                    others = oracle.results(spec, case.inputs, case.attrs, case.types)
-                    expected = list(map(Expected.or_like, expected, self._expect_all(case, others)))
+                    results = oracle.results(spec, case.inputs, case.attrs, case.types)
+                    others = self._expect_all(sample._replace(results=results))
+                    expected = list(map(Expected.or_like, expected, others))
                 yield Trial(case, expected)
 
-    def _expect_all(self, case: Case, results: Mapping[str, Any]) -> list[Expected]:
-        tensors = self._spec.tensors
-        return [
-            e for name, x in results.items() for e in self._expect(tensors[name], case.types, x)
-        ]
+    def _expect_all(self, sample: Sample) -> list[Expected]:
+        tensors, types, scale = self._spec.tensors, sample.case.types, sample.kernel_scale
+        groups = (
+            self._expect(tensors[n], types, x, scale=scale) for n, x in sample.results.items()
+        )
+        return [expected for group in groups for expected in group]
 
     def gradients(self) -> Iterator[Trial]:
         assert self._op.grad
@@ -198,9 +187,8 @@ class Trials:
         bindings, checked = self._bindings(self._op.grad), 0
         for types in bindings:
             is_usual = "float32" in types.values() and len(bindings) < 10
-            for case, results in self._sampler.cases(
-                types, (SMALL, SMALL, SMALL, EMPTY, ODD) + (THREADED,) * is_usual
-            ):
+            scales = (SMALL, SMALL, SMALL, EMPTY, ODD) + (THREADED,) * is_usual
+            for case, results, _ in self._sampler.cases(types, scales):
                 outputs = [
                     t
                     for t in self._spec.differentiable_outputs

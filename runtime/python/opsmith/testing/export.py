@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from opsmith.testing.conformance import library_of
-from opsmith.testing.expectations import Trial, Trials, tensors_in
+from opsmith.testing.expectations import Trial, Trials
+from opsmith.testing.oracle import tensors_in
 
 _MOST_ELEMENTS = 20_000
 

@@ -27,6 +27,15 @@ def widened(value: Any) -> Any:
     return value.astype(np.float64) if value is not None and value.dtype.name in FLOATING else value
 
 
+def tensors_in(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def typical_size(values: Any) -> float:
+    finite = np.abs(values[np.isfinite(values)].astype(np.float64))
+    return float(np.median(finite)) if finite.size else 0.0
+
+
 def cast(x: Any, to: str) -> Any:
     x = np.asarray(x)
     if x.dtype.kind == "f" and to in INTEGER_RANGE:
@@ -94,6 +103,8 @@ class Oracle:
         """`nudge` scales what a formula rounds, to show which results lie at the edge of a step."""
         self._library = library
         self._nudge = nudge
+        self.kernel_scale = 0.0
+        """The typical element of the largest result that a formula got from another op's kernel."""
         self._stopped: list[Any] = []
         self._held: Iterator[Any] | None = None
 
@@ -214,6 +225,9 @@ class Oracle:
         }
         results = self._run(spec, inputs, attrs, types)
         outputs = [results.get(tensor.name) for tensor in spec.visible_outputs]
+        if spec.kernels and not spec.primitive:
+            arrays = (x for output in outputs for x in tensors_in(output))
+            self.kernel_scale = max([self.kernel_scale, *map(typical_size, arrays)])
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,6 +54,14 @@ class Case:
         return ", ".join(
             f"{name}={text(value)}" for name, value in {**self.inputs, **self.attrs}.items()
         )
+
+
+class Sample(NamedTuple):
+    """A valid case, with what the oracle found for it."""
+
+    case: Case
+    results: Mapping[str, Any]
+    kernel_scale: float
 
 
 def typed_case(spec: Spec, types: Binding, given: Mapping[str, Any]) -> Case:
@@ -217,27 +225,22 @@ class Sampler:
             )
         return Case(types, inputs, attrs)
 
-    def cases(
-        self, types: Binding, scales: tuple[Scale, ...]
-    ) -> Iterator[tuple[Case, dict[str, Any]]]:
-        """Valid cases, with the oracle's results. A scale that the op cannot take is skipped."""
+    def cases(self, types: Binding, scales: tuple[Scale, ...]) -> Iterator[Sample]:
+        """A scale that the op cannot take is skipped."""
         for scale in scales:
             reasons = []
             for _ in range(_ATTEMPTS if scale is SMALL else _ATTEMPTS // 10):
+                oracle = Oracle(self._library)
                 try:
                     case = self._draw(types, scale)
-                    yield (
-                        case,
-                        Oracle(self._library).results(
-                            self._spec, case.inputs, case.attrs, case.types
-                        ),
-                    )
-                    break
+                    results = oracle.results(self._spec, case.inputs, case.attrs, case.types)
                 except InvalidCaseError as error:
                     reasons.append(str(error))
+                    continue
+                yield Sample(case, results, oracle.kernel_scale)
+                break
             else:
                 if scale is SMALL:
-                    name, reason = self._spec.name, max(set(reasons), key=reasons.count)
-                    raise AssertionError(
-                        f"found no valid arguments ({reason}); write sample(rng) in {name}.py"
-                    )
+                    name, reason = self._spec.name, max(reasons, key=reasons.count)
+                    message = f"found no valid arguments ({reason}); write sample(rng) in {name}.py"
+                    raise AssertionError(message)
