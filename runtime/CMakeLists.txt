@@ -9,6 +9,22 @@ opsmith_set_flags(opsmith_core)
 # Their gathers and transposes are plain loops, which only -O3 vectorises and unrolls.
 set_source_files_properties(core/map_tiled.cc core/row_buffer.cc PROPERTIES COMPILE_OPTIONS -O3)
 
+# Debian's static protobuf is not position-independent, so the shared lite runtime is linked.
+find_package(Protobuf REQUIRED GLOBAL)
+set(proto_folder ${CMAKE_CURRENT_BINARY_DIR}/proto)
+file(MAKE_DIRECTORY ${proto_folder})
+add_custom_command(
+  OUTPUT ${proto_folder}/program/framework.pb.cc ${proto_folder}/program/framework.pb.h
+  COMMAND protobuf::protoc --cpp_out=${proto_folder} program/framework.proto
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+  DEPENDS program/framework.proto VERBATIM)
+file(GLOB program_sources CONFIGURE_DEPENDS program/*.cc)
+add_library(opsmith_program STATIC ${program_sources} ${proto_folder}/program/framework.pb.cc)
+add_library(opsmith::program ALIAS opsmith_program)
+target_include_directories(opsmith_program SYSTEM PUBLIC ${proto_folder})
+target_link_libraries(opsmith_program PUBLIC opsmith::core protobuf::libprotobuf-lite)
+opsmith_set_flags(opsmith_program)
+
 if(OPSMITH_TESTS)
   find_package(GTest REQUIRED GLOBAL)
   find_package(nlohmann_json REQUIRED)

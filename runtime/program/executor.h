@@ -1,0 +1,45 @@
+// Runs programs, and keeps their parameters.
+#pragma once
+
+#include <mutex>
+
+#include "program/plan.h"
+
+namespace opsmith {
+
+// Safe from any thread. Its runs take turns, since they share parameters and one workspace.
+class Executor {
+ public:
+  // When there are more, the plan that has waited longest goes.
+  static constexpr std::size_t kMaxPlans = 64;
+
+  explicit Executor(Place place = {}) : context_(place) {}
+
+  // Runs the ops that the fetches need, and all that update a persistent variable or a feed. Each
+  // result is a new tensor, which holds the variable as it is when the run ends.
+  std::vector<Tensor> run(const Program& program, const std::map<std::string, Tensor>& feed,
+                          const Names& fetch);
+
+  // The two halves of that, for a caller that has its own memory for the results.
+  std::shared_ptr<Plan> prepare(const Program& program, std::span<const Feed> feeds,
+                                std::span<const int> fetches);
+  void run(Plan& plan, std::span<const Feed> feeds, std::span<void* const> results);
+
+  // These copy the value of a parameter or state.
+  Tensor get(const VarInfo& variable);
+  void set(const VarInfo& variable, const OpsmithTensor& value);
+
+  // Holds the shared variables. It is not for use while another thread uses the executor.
+  Scope& scope() { return store_.root(); }
+
+ private:
+  DeviceContext context_;
+  std::mutex plans_mutex_;
+  std::vector<std::shared_ptr<Plan>> plans_;  // The last used comes first.
+  std::mutex run_mutex_;                      // Guards the rest, and all that a run changes.
+  Store store_;
+  memory::Block workspace_;
+  Index workspace_bytes_ = 0;
+};
+
+}  // namespace opsmith
