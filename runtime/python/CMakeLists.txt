@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS binding/*.cc)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN opsmith ${binding_sources})
-target_link_libraries(_core PRIVATE opsmith::core Python::NumPy)
+target_link_libraries(_core PRIVATE opsmith::program Python::NumPy)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 get_target_property(eigen_include Eigen3::Eigen INTERFACE_INCLUDE_DIRECTORIES)
 set_source_files_properties(binding/module.cc PROPERTIES

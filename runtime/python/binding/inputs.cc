@@ -19,15 +19,6 @@ struct RandomState {
   pid_t unseeded_in;  // The process that drew the seed; 0 once the user has set one.
 } random_state{0, 0, -1};
 
-std::array<Index, 2> next_random_state() {
-  // A forked worker would otherwise repeat its parent's numbers.
-  if (random_state.unseeded_in != 0 && random_state.unseeded_in != getpid()) {
-    std::random_device source;
-    random_state = {Index{source()} << 31 ^ source(), 0, getpid()};
-  }
-  return {random_state.seed, random_state.counter++};
-}
-
 // False if `value` is out of T's range, or would lose its fraction.
 template <typename T, typename From>
 bool convert_number(From value, T* target) {
@@ -45,6 +36,36 @@ bool convert_number(From value, T* target) {
 }  // namespace
 
 void set_seed(Index seed) { random_state = {seed, 0, 0}; }
+
+std::array<Index, 2> next_random_state() {
+  // A forked worker would otherwise repeat its parent's numbers.
+  if (random_state.unseeded_in != 0 && random_state.unseeded_in != getpid()) {
+    std::random_device source;
+    random_state = {Index{source()} << 31 ^ source(), 0, getpid()};
+  }
+  return {random_state.seed, random_state.counter++};
+}
+
+std::string convert_numbers(OpsmithTensor& tensor, DType target, Arena& arena) {
+  std::string loss;
+  const auto convert = [&]<typename From>(From* values) {
+    visit_dtype(target, [&]<typename T>(T /*unused*/) {
+      const auto converted = arena.allocate<T>(tensor.size);
+      for (Index k = 0; k < tensor.size && loss.empty(); ++k) {
+        if (convert_number(values[k], &converted[k])) continue;
+        loss = cat("holds the ", kIsFloat<From> ? "float " : "integer ", values[k], ", but needs ",
+                   target);
+      }
+      tensor.data = converted.data();
+    });
+  };
+  if (dtype_of(tensor) == target) return loss;
+  if (dtype_of(tensor) == DType::kBool) convert(static_cast<bool*>(tensor.data));
+  if (dtype_of(tensor) == DType::kInt64) convert(static_cast<Index*>(tensor.data));
+  if (dtype_of(tensor) == DType::kFloat64) convert(static_cast<double*>(tensor.data));
+  tensor.dtype = static_cast<int>(target);
+  return loss;
+}
 
 void Inputs::add(std::size_t slot, nb::handle object) {
   const OpsmithTensorInfo& info = call_.op().inputs()[slot];
@@ -161,24 +182,8 @@ void Inputs::convert_plain() {
   for (std::size_t i = 0; i < plain_.size(); ++i) {
     const OpsmithTensorInfo& info = call_.op().inputs()[plain_[i].slot];
     const DType target = info.accumulator ? accumulator(targets[i]) : targets[i];
-    OpsmithTensor& tensor = *plain_[i].tensor;
-    const auto convert = [&]<typename From>(From* values) {
-      visit_dtype(target, [&]<typename T>(T /*unused*/) {
-        const auto converted = arena_.allocate<T>(tensor.size);
-        for (Index k = 0; k < tensor.size; ++k) {
-          if (convert_number(values[k], &converted[k])) continue;
-          call_.op().refuse(info.where, info.name, " holds the ",
-                            kIsFloat<From> ? "float " : "integer ", values[k], ", but needs ",
-                            target);
-        }
-        tensor.data = converted.data();
-      });
-    };
-    if (dtype_of(tensor) == target) continue;
-    if (dtype_of(tensor) == DType::kBool) convert(static_cast<bool*>(tensor.data));
-    if (dtype_of(tensor) == DType::kInt64) convert(static_cast<Index*>(tensor.data));
-    if (dtype_of(tensor) == DType::kFloat64) convert(static_cast<double*>(tensor.data));
-    tensor.dtype = static_cast<int>(target);
+    const std::string loss = convert_numbers(*plain_[i].tensor, target, arena_);
+    if (!loss.empty()) call_.op().refuse(info.where, info.name, " ", loss);
   }
 }
 

@@ -3,6 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <array>
+#include <string>
 #include <vector>
 
 #include "core/call.h"
@@ -17,6 +19,9 @@ class Inputs {
 
   // `object` may be null or None, for an input that is absent. It must outlive the call.
   void add(std::size_t slot, nanobind::handle object);
+
+  // One tensor of an input that the call already has room for.
+  void add_one(std::size_t slot, std::size_t item, nanobind::handle object);
 
   // Once all inputs are added.
   void finish() {
@@ -33,7 +38,6 @@ class Inputs {
     OpsmithTensor* tensor;  // For now, as bool, int64 or float64.
   };
 
-  void add_one(std::size_t slot, std::size_t item, nanobind::handle object);
   void add_number(std::size_t slot, OpsmithTensor& tensor, nanobind::handle object);
   DType dtype_for(const Plain& plain) const;
   void convert_plain();
@@ -51,5 +55,10 @@ inline PyTypeObject* tensor_type = nullptr;
 
 // Makes the random ops' default (seed, counter) repeatable.
 void set_seed(Index seed);
+std::array<Index, 2> next_random_state();
+
+// Gives a dense tensor of bool, int64 or float64 the dtype `target`. If a value would lose more
+// than precision, it returns the reason, such as "holds the float 1.5, but needs int64".
+std::string convert_numbers(OpsmithTensor& tensor, DType target, Arena& arena);
 
 }  // namespace opsmith::python

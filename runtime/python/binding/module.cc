@@ -13,6 +13,7 @@
 #include "python/binding/function.h"
 #include "python/binding/inputs.h"
 #include "python/binding/numpy.h"
+#include "python/binding/program.h"
 
 namespace opsmith::python {
 namespace {
@@ -109,5 +110,8 @@ NB_MODULE(_core, module) {  // NOLINT: nanobind's macro.
   bind_tensor(module);
   bind_registry(module);
   bind_function(module);
+  bind_program(module);
+  bind_executor(module);
+  bind_op_proto(module);
   bind_settings(module);
 }

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from opsmith.errors import BuildError, CheckError, Error, SpecError
 
 if TYPE_CHECKING:
-    from opsmith import ops
+    from opsmith import initializers, layers, ops, optim
     from opsmith._core import (
         Tensor,
         cpu_level,
@@ -24,19 +24,30 @@ if TYPE_CHECKING:
         set_num_threads,
     )
     from opsmith._op import vjp
+    from opsmith._program import Executor, Program, gradients
+    from opsmith._register import register_layer
+    from opsmith._variable import Variable
     from opsmith.builder import build
 
 __all__ = [
     "BuildError",
     "CheckError",
     "Error",
+    "Executor",
+    "Program",
     "SpecError",
     "Tensor",
+    "Variable",
     "build",
     "cpu_level",
     "get_num_threads",
+    "gradients",
+    "initializers",
+    "layers",
     "memory_stats",
     "ops",
+    "optim",
+    "register_layer",
     "reset_peak_memory",
     "seed",
     "set_cache_limit",
@@ -44,8 +55,16 @@ __all__ = [
     "vjp",
 ]
 
-_SUBMODULES = ("ops",)
-_HOMES = {"build": "builder", "vjp": "_op"}
+_SUBMODULES = ("initializers", "layers", "ops", "optim")
+_HOMES = {
+    "Executor": "_program",
+    "Program": "_program",
+    "Variable": "_variable",
+    "build": "builder",
+    "gradients": "_program",
+    "register_layer": "_register",
+    "vjp": "_op",
+}
 
 if not TYPE_CHECKING:
 

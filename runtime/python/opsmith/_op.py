@@ -16,14 +16,26 @@ from opsmith.errors import SignatureError
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
+    from opsmith._variable import Variable, VariableLike
+
     Array: TypeAlias = Any
     """A NumPy array, or an `opsmith.Tensor` if any input was one."""
     DType: TypeAlias = DTypeLike
-    Seed: TypeAlias = ArrayLike | None
+    Seed: TypeAlias = VariableLike | None
 else:
     Array = ArrayLike = DType = Seed = Variable = VariableLike = Any
 
-__all__ = ["Any", "Array", "ArrayLike", "DType", "Literal", "Seed", "Sequence"]
+__all__ = [
+    "Any",
+    "Array",
+    "ArrayLike",
+    "DType",
+    "Literal",
+    "Seed",
+    "Sequence",
+    "Variable",
+    "VariableLike",
+]
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -101,6 +113,14 @@ def layer(function: Callable[..., Any]) -> Callable[[_F], _F]:
         return definition
 
     return rename
+
+
+def append(op: _core.Op, /, **arguments: Any) -> Any:
+    """The body of every layer function."""
+    # Imported here so that array functions do not pay for it.
+    from opsmith import _program  # noqa: PLC0415
+
+    return _program.append(op, {k: v for k, v in arguments.items() if v is not REQUIRED})
 
 
 def vjp(

@@ -1,0 +1,24 @@
+"""The layer function of every built-in op, and the layers that own variables."""
+
+from typing import TYPE_CHECKING
+
+from opsmith import ops as _ops
+
+if TYPE_CHECKING:
+    from opsmith.ops.layers import *  # noqa: F403
+
+from opsmith._declare import data as data  # noqa: PLC0414
+from opsmith._declare import parameter as parameter  # noqa: PLC0414
+from opsmith._fc import fc as fc  # noqa: PLC0414
+
+if not TYPE_CHECKING:
+    __all__ = sorted({*_ops.__all__, "data", "fc", "parameter"})  # noqa: PLE0605
+
+    def __getattr__(name: str) -> object:
+        if name.startswith("__"):
+            raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+        layer = globals()[name] = getattr(_ops.layers, name)
+        return layer
+
+    def __dir__() -> list[str]:
+        return __all__
