@@ -21,4 +21,4 @@ def blocks(key: int, counter: int, indices: NDArray[np.uint64]) -> NDArray[np.ui
 def bits(seed: NDArray[np.int64], count: int, dtype: str) -> NDArray[np.signedinteger]:
     """An int32 for each of `count` elements, or for float64 an int64."""
     words = blocks(int(seed[0]), int(seed[1]), np.arange(count // 2 + 1, dtype=np.uint64))
-    return words.ravel().view(np.int64 if dtype == "float64" else np.int32)[:count]
+    return np.asarray(words.ravel().view(np.int64 if dtype == "float64" else np.int32)[:count])
