@@ -14,7 +14,7 @@ namespace opsmith {
 // Its first two kilobytes are inline, so an arena on the stack serves most calls alone.
 class Arena : public OpsmithArena {
  public:
-  Arena() {  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  Arena() {
     next = first_.data();
     end = next + first_.size();
     grow = [](OpsmithArena* self, Index bytes) {

@@ -104,7 +104,7 @@ void Call::bind_types() {
     dtypes_ |= static_cast<std::uint64_t>(dtype) << (8 * i);
   }
 
-  std::array<int, OPSMITH_MAX_TYPES> from;  // NOLINT(*-member-init)
+  std::array<int, OPSMITH_MAX_TYPES> from;
   from.fill(-1);
   bool accumulators = false;
   // An acc(T) input cannot tell what T is, so those wait for a second round.

@@ -54,13 +54,16 @@ bool interleaved(const Footprint& a, const Footprint& b, Index period) {
 }
 
 template <typename T>
-void copy_loop(const void* /*closure*/, const OpsmithStream* streams, Index count) {
-  const auto* source = static_cast<const T*>(streams[0].data);
-  auto* target = static_cast<T*>(streams[1].data);
-  if (streams[0].mask == 0) {
-    std::fill_n(target, count, *source);
-  } else {
-    std::copy_n(source, count, target);
+void copy_loop(const void* /*closure*/, const OpsmithStream* streams, Index count, Index rows) {
+  for (Index row = 0; row < rows; ++row) {
+    const auto* source =
+        static_cast<const T*>(streams[0].data) + row * streams[0].stride / Index{sizeof(T)};
+    auto* target = static_cast<T*>(streams[1].data) + row * streams[1].stride / Index{sizeof(T)};
+    if (streams[0].mask == 0) {
+      std::fill_n(target, count, *source);
+    } else {
+      std::copy_n(source, count, target);
+    }
   }
 }
 

@@ -25,44 +25,55 @@ Index stream_item(const OpsmithMapOperand& operand, const OpsmithStream& stream)
   return item_size(stream.wide ? accumulator(dtype) : dtype);
 }
 
-// Repeats the last of `count` elements, so that spare lanes can fail no check that it passes.
-void pad(const void* source, Index count, Index item, Index lanes, Vector& target) {
-  visit_bits(item, [&]<typename T>(T /*unused*/) {
-    for (Index i = 0; i < lanes; ++i) {
-      std::memcpy(target.bytes.data() + i * sizeof(T),
-                  static_cast<const T*>(source) + std::min(i, count - 1), sizeof(T));
-    }
-  });
+template <typename T>
+void splat(const void* source, Vector& target) {
+  using Whole [[gnu::vector_size(kVectorBytes), gnu::may_alias]] = T;
+  *reinterpret_cast<Whole*>(&target) = Whole{} + *static_cast<const T*>(source);
+}
+
+// Copies less than a vector in at most two overlapping moves, which is quicker than memcpy.
+[[gnu::always_inline]] inline void copy_short(void* target, const void* source, Index bytes) {
+  const auto ends = [&](Index size) {
+    std::memcpy(target, source, size);
+    std::memcpy(static_cast<char*>(target) + bytes - size,
+                static_cast<const char*>(source) + bytes - size, size);
+  };
+  if (bytes >= 32) return ends(32);
+  if (bytes >= 16) return ends(16);
+  if (bytes >= 8) return ends(8);
+  if (bytes >= 4) return ends(4);
+  bytes >= 2 ? ends(2) : ends(1);
 }
 
 // Runs the loop on fewer elements than a vector holds, starting at `first`.
-void run_tail(const OpsmithMap& map, const OpsmithStream* streams, Index first, Index count) {
-  std::array<Vector, kMaxOperands> vectors;        // NOLINT(*-member-init)
-  std::array<OpsmithStream, kMaxOperands> padded;  // NOLINT(*-member-init)
-  const auto address = [&](int i, Index item) {
-    return static_cast<char*>(streams[i].data) + first * item;
+void run_tail(const OpsmithMap& map, const OpsmithStream* streams, Index row, Index first,
+              Index count) {
+  std::array<Vector, kMaxOperands> vectors;
+  std::array<OpsmithStream, kMaxOperands> padded;
+  std::array<Index, kMaxOperands> items;
+  const auto address = [&](int i) {
+    return static_cast<char*>(streams[i].data) + row * streams[i].stride + first * items[i];
   };
   for (int i = 0; i < map.operand_count; ++i) {
-    padded[i] = streams[i];
-    if (streams[i].mask == 0) continue;
-    padded[i].data = &vectors[i];
-    if (map.operands[i].role == kOpsmithRead) {
-      const Index item = stream_item(map.operands[i], streams[i]);
-      pad(address(i, item), count, item, map.lanes, vectors[i]);
-    }
+    items[i] = streams[i].mask == 0 ? 0 : stream_item(map.operands[i], streams[i]);
+    padded[i] = {items[i] == 0 ? address(i) : vectors[i].bytes.data(), streams[i].mask, 0,
+                 streams[i].wide};
+    if (items[i] == 0 || map.operands[i].role != kOpsmithRead) continue;
+    // Spare lanes repeat a real element, so that they can fail no check that it passes.
+    visit_bits(items[i], [&]<typename T>(T /*unused*/) { splat<T>(address(i), vectors[i]); });
+    copy_short(&vectors[i], address(i), count * items[i]);
   }
-  map.loop(map.closure, padded.data(), map.lanes);
+  map.loop(map.closure, padded.data(), map.lanes, 1);
   for (int i = 0; i < map.operand_count; ++i) {
-    if (streams[i].mask == 0 || map.operands[i].role == kOpsmithRead) continue;
-    const Index item = stream_item(map.operands[i], streams[i]);
-    std::memcpy(address(i, item), &vectors[i], count * item);
+    if (items[i] != 0 && map.operands[i].role != kOpsmithRead)
+      copy_short(address(i), &vectors[i], count * items[i]);
   }
 }
 
 // The common case: every operand is dense and of one size, or is a single value that is read.
 class FlatPass {
  public:
-  explicit FlatPass(const OpsmithMap& map) : map_(map) {}  // NOLINT(*-member-init)
+  explicit FlatPass(const OpsmithMap& map) : map_(map) {}
 
   bool prepare() {
     const OpsmithTensor* full = nullptr;
@@ -71,14 +82,16 @@ class FlatPass {
       if (!is_active(map_.operands[i])) {
         streams_[i] = role == kOpsmithRead ? zero_stream() : OpsmithStream{};
       } else if (role == kOpsmithRead && tensor->size == 1) {
-        pad(tensor->data, 1, item_size(dtype_of(*tensor)), map_.lanes, splats_[i]);
-        streams_[i] = {&splats_[i], 0, false};
+        visit_bits(item_size(dtype_of(*tensor)), [&]<typename T>(T /*unused*/) {
+          splat<T>(map_.operands[i].tensor->data, splats_[i]);
+        });
+        streams_[i] = {&splats_[i], 0, 0, false};
       } else {
         if (full == nullptr) full = tensor;
         if (tensor->strides != nullptr || role == kOpsmithSpan || !aligned(*tensor, *full)) {
           return false;
         }
-        streams_[i] = {tensor->data, -1, false};
+        streams_[i] = {tensor->data, -1, 0, false};
         for (int j = 0; j < i && role != kOpsmithRead; ++j) {
           in_place_ = in_place_ || streams_[j].data == tensor->data;
         }
@@ -89,8 +102,8 @@ class FlatPass {
   }
 
   void run(const OpsmithContext& context) {
-    if (count_ < kParallelWork / map_.cost) {
-      if (count_ != 0) run_loop(map_, streams_.data(), count_, in_place_);
+    if (count_ < kParallelWork && count_ * map_.cost < kParallelWork) {
+      if (count_ != 0) run_loop(map_, streams_.data(), count_, 1, in_place_);
       return;
     }
     parallel_for(context, (count_ + kBlock - 1) / kBlock, kBlock * map_.cost,
@@ -110,14 +123,14 @@ class FlatPass {
   }
 
   void run_range(Index begin, Index end) const {
-    std::array<OpsmithStream, kMaxOperands> streams;  // NOLINT(*-member-init)
+    std::array<OpsmithStream, kMaxOperands> streams;
     for (int i = 0; i < map_.operand_count; ++i) {
       streams[i] = streams_[i];
       if (streams[i].mask == 0) continue;
       streams[i].data =
           static_cast<char*>(streams[i].data) + begin * stream_item(map_.operands[i], streams[i]);
     }
-    run_loop(map_, streams.data(), end - begin, in_place_);
+    run_loop(map_, streams.data(), end - begin, 1, in_place_);
   }
 
   const OpsmithMap& map_;
@@ -129,10 +142,12 @@ class FlatPass {
 
 }  // namespace
 
-void run_loop(const OpsmithMap& map, OpsmithStream* streams, Index count, bool in_place) {
+void run_loop(const OpsmithMap& map, const OpsmithStream* streams, Index count, Index rows,
+              bool in_place) {
   const Index body = in_place || count < map.lanes ? count & -Index{map.lanes} : count;
-  if (body != 0) map.loop(map.closure, streams, body);
-  if (body != count) run_tail(map, streams, body, count - body);
+  if (body != 0) map.loop(map.closure, streams, body, rows);
+  for (Index row = 0; row < rows && body != count; ++row)
+    run_tail(map, streams, row, body, count - body);
 }
 
 int run_map(const OpsmithContext* context, const OpsmithMap* map) noexcept {

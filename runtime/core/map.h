@@ -9,9 +9,10 @@ namespace opsmith {
 // OpsmithContext::map. It uses only the context's threads and memory, so it serves every host.
 int run_map(const OpsmithContext* context, const OpsmithMap* map) noexcept;
 
-// Runs the loop of `map` on `count` elements of each stream, padding a vector where it must.
+// Runs the loop of `map` on rows of `count` elements, padding a vector where it must.
 // `in_place` says that an output is also an input, so that no element may be computed twice.
-void run_loop(const OpsmithMap& map, OpsmithStream* streams, Index count, bool in_place);
+void run_loop(const OpsmithMap& map, const OpsmithStream* streams, Index count, Index rows,
+              bool in_place);
 
 // `run_map` for operands of any layout.
 void run_tiled(const OpsmithContext& context, const OpsmithMap& map);
@@ -22,12 +23,12 @@ inline bool is_active(const OpsmithMapOperand& operand) {
 }
 
 // The most bytes in one vector of one operand.
-inline constexpr Index kVectorBytes = 128;
+inline constexpr Index kVectorBytes = 64;
 
 // What an unused input reads.
 inline OpsmithStream zero_stream() {
-  alignas(64) static constexpr char kZeros[kVectorBytes] = {};  // NOLINT(modernize-avoid-c-arrays)
-  return {const_cast<char*>(kZeros), 0, false};
+  alignas(64) static constexpr char kZeros[kVectorBytes] = {};
+  return {const_cast<char*>(kZeros), 0, 0, false};
 }
 
 }  // namespace opsmith

@@ -18,6 +18,7 @@ constexpr Index kTile = 1024;
 constexpr Index kLongRow = 24;
 constexpr Index kBufferBytes = kTile * 8;
 
+// How the elements of one row of a tile lie.
 enum class Access { kDense, kConstant, kEveryOther, kTable };
 
 struct Operand {
@@ -25,7 +26,11 @@ struct Operand {
   bool written;
   Index item;
   Access access;
-  const Index* offsets;  // Where each element of a tile lies, unless it is dense or constant.
+  const Index* offsets;  // For kTable.
+  Index row_stride;
+  // Two operands that take turns in memory, as the halves of complex numbers do, move together.
+  // The first has one more than the index of the second here; the second has -1, and all others 0.
+  int partner;
 };
 
 // What an input's buffer holds, so that a row broadcast over many tiles is gathered once.
@@ -34,11 +39,18 @@ struct Loaded {
   Index count;
 };
 
-// Interleaved pairs are common, and a constant stride lets the compiler use shuffles.
+struct Tile {
+  Index rows;
+  Index count;
+};
+
 template <typename T>
-void gather(const Operand& operand, const T* __restrict source, Index count, T* __restrict target) {
+void gather(const Operand& operand, const T* __restrict source, Index count, T* __restrict target,
+            T* __restrict second) {
   if (operand.access == Access::kConstant) {
     std::fill_n(target, kVectorBytes / sizeof(T), *source);
+  } else if (operand.partner != 0) {
+    for (Index i = 0; i < count; ++i) target[i] = source[2 * i], second[i] = source[2 * i + 1];
   } else if (operand.access == Access::kEveryOther) {
     for (Index i = 0; i < count; ++i) target[i] = source[2 * i];
   } else {
@@ -48,10 +60,11 @@ void gather(const Operand& operand, const T* __restrict source, Index count, T* 
 }
 
 template <typename T>
-void scatter(const Operand& operand, const T* __restrict source, Index count,
-             T* __restrict target) {
-  if (operand.access == Access::kEveryOther) {
-#pragma GCC unroll 4
+void scatter(const Operand& operand, const T* __restrict source, const T* __restrict second,
+             Index count, T* __restrict target) {
+  if (operand.partner != 0) {
+    for (Index i = 0; i < count; ++i) target[2 * i] = source[i], target[2 * i + 1] = second[i];
+  } else if (operand.access == Access::kEveryOther) {
     for (Index i = 0; i < count; ++i) target[2 * i] = source[i];
   } else {
 #pragma GCC unroll 4
@@ -111,22 +124,42 @@ class TiledPass {
       }
       tracks_[count].tensor = tensor;
       tracks_[count].summed = role == kOpsmithSum && tensor->size != size;
-      operands_[count++] = {slot, role != kOpsmithRead, item_size(dtype_of(*tensor)),
-                            Access::kDense, nullptr};
+      operands_[count++] = {
+          slot, role != kOpsmithRead, item_size(dtype_of(*tensor)), Access::kDense, nullptr, 0, 0};
     }
     return tracks_ = tracks_.first(count);
   }
 
+  // A tile is a piece of one long row; several whole rows; or many short ones, taken as one.
   void choose_tile() {
     const Span<Index> shape = walk_.shape();
     int cut = walk_.rank() - 1;
-    if (shape[cut] < kLongRow) {
+    by_rows_ = cut > 0 && shape[cut] >= kLongRow && shape[cut] <= kTile / 2;
+    if (by_rows_) inner_ = shape[cut--];
+    if (shape.back() < kLongRow) {
       for (; cut > 0 && inner_ * shape[cut] <= kTile / 2; --cut) inner_ *= shape[cut];
     }
     const Index step = std::min(shape[cut], kTile / inner_);
     walk_.set_tile(cut, step, step * inner_ * (map_.cost + 1) + 100);
     for (std::size_t i = 0; i < tracks_.size(); ++i) {
-      choose_access(operands_[i], tracks_[i], cut, step);
+      choose_access(operands_[i], tracks_[i], by_rows_ ? cut + 1 : cut, by_rows_ ? inner_ : step);
+      operands_[i].row_stride = by_rows_ ? tracks_[i].strides[cut] : 0;
+    }
+    for (std::size_t i = 0; i < tracks_.size(); ++i) {
+      for (std::size_t j = 0; j < tracks_.size(); ++j) pair_up(i, j);
+    }
+  }
+
+  void pair_up(std::size_t i, std::size_t j) {
+    Operand& first = operands_[i];
+    Operand& second = operands_[j];
+    if (first.access == Access::kEveryOther && first.partner == 0 && second.partner == 0 &&
+        first.written == second.written && first.item == second.item && !tracks_[j].summed &&
+        static_cast<char*>(tracks_[i].tensor->data) + first.item == tracks_[j].tensor->data &&
+        std::equal(&tracks_[i].strides[0], &tracks_[i].strides[0] + walk_.rank(),
+                   &tracks_[j].strides[0])) {
+      first.partner = static_cast<int>(j) + 1;
+      second.partner = -1;
     }
   }
 
@@ -143,7 +176,7 @@ class TiledPass {
                      : is_dense_times(2) && !track.summed ? Access::kEveryOther
                                                           : Access::kTable;
     if (operand.access != Access::kTable) return;
-    Index* offsets = arena_.allocate<Index>(step * inner_).data();
+    Index* offsets = arena_.allocate<Index>(by_rows_ ? step : step * inner_).data();
     offsets[0] = 0;
     Index filled = 1;
     for (int axis = walk_.rank() - 1; axis >= cut; --axis) {
@@ -155,58 +188,102 @@ class TiledPass {
   }
 
   void run_tiles(Walk::Tiles& tiles) const {
-    const memory::Block buffers(memory::allocate(std::ssize(tracks_) * kBufferBytes));
-    const auto buffer = [&](std::size_t i) {
-      return static_cast<char*>(buffers.get()) + i * kBufferBytes;
-    };
-    std::array<OpsmithStream, kMaxOperands> streams;  // NOLINT(*-member-init)
-    std::array<Loaded, kMaxOperands> loaded;          // NOLINT(*-member-init)
+    const memory::Block memory(memory::allocate(std::ssize(tracks_) * kBufferBytes));
+    auto* buffers = static_cast<char*>(memory.get());
+    std::array<OpsmithStream, kMaxOperands> streams;
+    std::array<Loaded, kMaxOperands> loaded;
     for (int i = 0; i < map_.operand_count; ++i) {
       streams[i] = map_.operands[i].role == kOpsmithRead ? zero_stream() : OpsmithStream{};
       loaded[i] = {};
     }
+    for (std::size_t i = 0; i < tracks_.size(); ++i)
+      streams[operands_[i].slot] = stream(i, buffers);
     for (; !tiles.done(); tiles.next()) {
-      const Index count = tiles.count() * inner_;
+      const Tile tile = by_rows_ ? Tile{tiles.count(), inner_} : Tile{1, tiles.count() * inner_};
       for (std::size_t i = 0; i < tracks_.size(); ++i) {
-        streams[operands_[i].slot] = open(i, tiles.origin(i), count, buffer(i), loaded[i]);
+        if (is_direct(i)) {
+          streams[operands_[i].slot].data = address(i, tiles);
+        } else if (!operands_[i].written) {
+          load(i, tiles, tile, buffers, loaded[i]);
+        }
       }
-      run_loop(map_, streams.data(), count, in_place_);
+      run_loop(map_, streams.data(), tile.count, tile.rows, in_place_);
       for (std::size_t i = 0; i < tracks_.size(); ++i) {
-        if (operands_[i].written) close(i, tiles, count, buffer(i));
+        if (operands_[i].written && !is_direct(i)) store(i, tiles, tile, buffers);
       }
     }
   }
 
-  OpsmithStream open(std::size_t i, Index origin, Index count, char* buffer, Loaded& loaded) const {
+  bool is_direct(std::size_t i) const {
+    return operands_[i].access == Access::kDense && !tracks_[i].summed;
+  }
+
+  char* address(std::size_t i, const Walk::Tiles& tiles) const {
+    return static_cast<char*>(tracks_[i].tensor->data) + tiles.origin(i) * operands_[i].item;
+  }
+
+  OpsmithStream stream(std::size_t i, char* buffers) const {
     const Operand& operand = operands_[i];
-    if (tracks_[i].summed) return {buffer, -1, true};
-    char* data = static_cast<char*>(tracks_[i].tensor->data) + origin * operand.item;
-    if (operand.access == Access::kDense) return {data, -1, false};
-    if (!operand.written && (loaded.origin != origin || loaded.count < count)) {
-      visit_bits(operand.item, [&]<typename T>(T /*unused*/) {
-        gather(operand, reinterpret_cast<const T*>(data), count, reinterpret_cast<T*>(buffer));
-      });
-      loaded = {origin, count};
+    char* buffer = buffers + i * kBufferBytes;
+    if (tracks_[i].summed) {
+      return {buffer, -1, inner_ * item_size(accumulator(dtype_of(*tracks_[i].tensor))), true};
     }
-    return {buffer, operand.access == Access::kConstant ? 0 : -1, false};
+    if (is_direct(i)) return {nullptr, -1, operand.row_stride * operand.item, false};
+    const Index stride = operand.row_stride == 0 ? 0 : pitch(operand) * operand.item;
+    return {buffer, operand.access == Access::kConstant ? 0 : -1, stride, false};
   }
 
-  void close(std::size_t i, const Walk::Tiles& tiles, Index count, const char* buffer) const {
+  // The elements from one row of a buffer to the next.
+  Index pitch(const Operand& operand) const {
+    return operand.access == Access::kConstant ? kVectorBytes / operand.item : inner_;
+  }
+
+  // Calls move(tensor row, buffer row, the partner's buffer row) for each row.
+  template <typename Move>
+  void each_row(std::size_t i, const Walk::Tiles& tiles, Index rows, char* buffers,
+                const Move& move) const {
+    const Operand& operand = operands_[i];
+    if (operand.partner < 0) return;
+    visit_bits(operand.item, [&]<typename T>(T /*unused*/) {
+      auto* tensor = reinterpret_cast<T*>(address(i, tiles));
+      auto* own = reinterpret_cast<T*>(buffers + i * kBufferBytes);
+      auto* other = reinterpret_cast<T*>(buffers + std::max(operand.partner - 1, 0) * kBufferBytes);
+      for (Index row = 0, step = pitch(operand); row < rows; ++row) {
+        move(tensor + row * operand.row_stride, own + row * step, other + row * step);
+      }
+    });
+  }
+
+  void load(std::size_t i, const Walk::Tiles& tiles, Tile tile, char* buffers,
+            Loaded& loaded) const {
+    const Operand& operand = operands_[i];
+    const Index rows = operand.row_stride == 0 ? 1 : tile.rows;
+    if (loaded.origin == tiles.origin(i) && loaded.count >= rows * tile.count) return;
+    loaded = {tiles.origin(i), rows * tile.count};
+    each_row(i, tiles, rows, buffers, [&](const auto* tensor, auto* own, auto* other) {
+      gather(operand, tensor, tile.count, own, other);
+    });
+  }
+
+  void store(std::size_t i, const Walk::Tiles& tiles, Tile tile, char* buffers) const {
     const Operand& operand = operands_[i];
     const Track& track = tracks_[i];
-    if (track.summed) {
-      double* totals = track.totals_of(tiles.part()) + tiles.origin(i);
-      if (dtype_of(*track.tensor) == DType::kFloat64) {
-        add_to_totals(operand, reinterpret_cast<const double*>(buffer), count, totals);
-      } else {
-        add_to_totals(operand, reinterpret_cast<const float*>(buffer), count, totals);
-      }
-    } else if (operand.access != Access::kDense) {
-      visit_bits(operand.item, [&]<typename T>(T /*unused*/) {
-        T* target = static_cast<T*>(track.tensor->data) + tiles.origin(i);
-        scatter(operand, reinterpret_cast<const T*>(buffer), count, target);
-      });
+    if (!track.summed) {
+      return each_row(i, tiles, tile.rows, buffers,
+                      [&](auto* tensor, const auto* own, const auto* other) {
+                        scatter(operand, own, other, tile.count, tensor);
+                      });
     }
+    const auto add = [&](const auto* values) {
+      double* totals = track.totals_of(tiles.part()) + tiles.origin(i);
+      for (Index row = 0; row < tile.rows; ++row) {
+        add_to_totals(operand, values + row * inner_, tile.count,
+                      totals + row * operand.row_stride);
+      }
+    };
+    const char* buffer = buffers + i * kBufferBytes;
+    dtype_of(*track.tensor) == DType::kFloat64 ? add(reinterpret_cast<const double*>(buffer))
+                                               : add(reinterpret_cast<const float*>(buffer));
   }
 
   const OpsmithMap& map_;
@@ -214,6 +291,7 @@ class TiledPass {
   std::span<Track> tracks_;
   std::span<Operand> operands_;
   bool in_place_ = false;
+  bool by_rows_ = false;
   Index inner_ = 1;  // The elements of a tile for each index of its first dim.
   Span<Index> shape_;
   Walk walk_;

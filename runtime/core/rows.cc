@@ -135,8 +135,8 @@ class RowPass {
     const memory::Block memory(
         memory::allocate(buffer_bytes_ + Index{8} * parts_ * rows_.reductions));
     auto* buffers = static_cast<char*>(memory.get());
-    std::array<OpsmithRowStream, kMaxOperands> streams;  // NOLINT(*-member-init)
-    std::array<const void*, kMaxOperands> loaded;        // NOLINT(*-member-init)
+    std::array<OpsmithRowStream, kMaxOperands> streams;
+    std::array<const void*, kMaxOperands> loaded;
     for (std::size_t i = 0; i < operands_.size(); ++i) {
       const Operand& operand = operands_[i];
       const RowBlock& block = operand.block;

@@ -12,7 +12,7 @@ namespace opsmith {
 
 // The whole number in the environment variable `name`, if it is set.
 inline std::optional<Index> setting(const char* name, Index least, Index most) {
-  const char* given = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  const char* given = std::getenv(name);
   if (given == nullptr || *given == '\0') return std::nullopt;
   const std::string_view text = given;
   Index value = 0;

@@ -16,7 +16,7 @@ namespace opsmith {
 class Tensor {
  public:
   // A tensor that holds nothing, not even a shape.
-  Tensor() = default;  // NOLINT(*-member-init)
+  Tensor() {}  // NOLINT(modernize-use-equals-default)
 
   // Dense and uninitialised.
   Tensor(DType dtype, Span<Index> shape);
@@ -103,8 +103,9 @@ class Tensor {
   int rank_ = 0;
   bool dense_ = true;
   bool read_only_ = false;
-  std::array<Index, OPSMITH_MAX_RANK> shape_{};
-  std::array<Index, OPSMITH_MAX_RANK> strides_{};
+  // Only the first `rank_` are set: clearing the rest would be a tenth of a small call.
+  std::array<Index, OPSMITH_MAX_RANK> shape_;
+  std::array<Index, OPSMITH_MAX_RANK> strides_;
 };
 
 }  // namespace opsmith

@@ -107,7 +107,7 @@ class Pool {
       for (; workers_ < wanted; ++workers_) {
         std::thread([this, id = workers_ + 1, seen = epoch_.load()] { serve(id, seen); }).detach();
       }
-    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+    } catch (const std::system_error&) {
       // The threads that do exist take the missing ones' shares.
     }
     pthread_sigmask(SIG_SETMASK, &before, nullptr);

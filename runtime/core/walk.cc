@@ -93,7 +93,7 @@ void Walk::set_tile(int cut, Index step, Index cost) {
   tiles_ = size_ == 0 ? 0 : count_elements({grid_.data(), cut_ + 1});
 }
 
-Walk::Tiles::Tiles(const Walk& walk, Index begin, Index end, Index part)  // NOLINT(*-member-init)
+Walk::Tiles::Tiles(const Walk& walk, Index begin, Index end, Index part)
     : walk_(walk), left_(end - begin), part_(part) {
   std::fill_n(origins_.begin(), walk.tracks_.size(), 0);
   for (int depth = walk.cut_; depth >= 0 && begin != 0; --depth) {

@@ -13,7 +13,7 @@ namespace {
 using Json = nlohmann::json;
 
 Json read_trials(const Op& op, std::string_view kind) {
-  const char* folder = std::getenv("OPSMITH_TRIALS");  // NOLINT(concurrency-mt-unsafe)
+  const char* folder = std::getenv("OPSMITH_TRIALS");
   enforce(folder != nullptr, "OPSMITH_TRIALS is not set; run these tests through ctest");
   std::ifstream file(cat(folder, "/", op.name(), ".", kind, ".json"));
   Json trials = Json::parse(file);

@@ -201,7 +201,8 @@ struct OpsmithOp;
 typedef struct OpsmithStream {
   void* data;  // Null for an output that nobody wants.
   int64_t mask;
-  bool wide;  // Store float32 instead of a half type, because the host will sum the values.
+  int64_t stride;  // In bytes, from one row to the next.
+  bool wide;       // Store float32 instead of a half type, because the host will sum the values.
 } OpsmithStream;
 
 enum OpsmithMapRole {
@@ -219,13 +220,13 @@ typedef struct OpsmithMapOperand {
 
 // An elementwise pass over the broadcast of its operands.
 typedef struct OpsmithMap {
-  // Computes `count` elements, which is at least `lanes`. Its last vector may overlap the one
-  // before, so the host passes a multiple of `lanes` where an output is also an input.
-  void (*loop)(const void* closure, const OpsmithStream* streams, int64_t count);
+  // Computes `rows` rows of `count` elements, which is at least `lanes`. A row's last vector may
+  // overlap the one before, so the host passes a multiple of `lanes` where an output is an input.
+  void (*loop)(const void* closure, const OpsmithStream* streams, int64_t count, int64_t rows);
   const void* closure;
   const OpsmithMapOperand* operands;
   int32_t operand_count;
-  int32_t lanes;  // A power of two, at most 128.
+  int32_t lanes;  // A power of two. A vector of any operand is at most 64 bytes.
   int32_t cost;   // Per element; see `parallel_for`.
 } OpsmithMap;
 

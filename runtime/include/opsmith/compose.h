@@ -93,12 +93,14 @@ class Layout {
     target.data = tensor_.data;
     target.strides = nullptr;
     const OpsmithMapOperand operands[] = {{&source, kOpsmithRead}, {&target, kOpsmithWrite}};
-    const auto loop = [](const void* closure, const OpsmithStream* streams, Index count) {
+    const auto loop = [](const void* closure, const OpsmithStream* streams, Index count,
+                         Index rows) {
       const Index bytes = *static_cast<const Index*>(closure);
       const Index run = streams[0].mask == 0 ? 1 : count;
-      for (Index i = 0; i < count; i += run) {
-        __builtin_memcpy(static_cast<char*>(streams[1].data) + i * bytes, streams[0].data,
-                         run * bytes);
+      for (Index row = 0; row < rows; ++row) {
+        const char* from = static_cast<const char*>(streams[0].data) + row * streams[0].stride;
+        char* to = static_cast<char*>(streams[1].data) + row * streams[1].stride;
+        for (Index i = 0; i < count; i += run) __builtin_memcpy(to + i * bytes, from, run * bytes);
       }
     };
     const OpsmithMap pass{loop, &item, operands, 2, /*lanes=*/1, /*cost=*/1};

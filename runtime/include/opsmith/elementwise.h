@@ -142,19 +142,28 @@ class Cursor {
   Index position_;
 };
 
+inline void next_row(void*& data, Index stride) { data = static_cast<char*>(data) + stride; }
+
 template <int N, typename Body, typename... Cursors, int... kIndices>
 [[gnu::flatten]] void map_loop(const Body& shared, const OpsmithStream* given, Index count,
-                               simd::detail::Indices<kIndices...> /*unused*/) {
+                               Index rows, simd::detail::Indices<kIndices...> /*unused*/) {
   // Local copies, so that the stores cannot seem to change them.
   const Body body = shared;
-  const OpsmithStream streams[] = {given[kIndices]...};
+  OpsmithStream streams[] = {given[kIndices]...};
   const Index last = count - N;
-  for (Index i = 0;; i = last) {
+  for (Index i = 0;;) {
     do {
       body(Cursors(streams[kIndices], i)...);
       i += N;
     } while (i <= last);
-    if (i == count) break;
+    if (i != count) {
+      i = last;
+    } else if (--rows != 0) {
+      i = 0;
+      (next_row(streams[kIndices].data, given[kIndices].stride), ...);
+    } else {
+      return;
+    }
   }
 }
 
@@ -163,9 +172,9 @@ template <int N, typename Body, typename... Cursors, int... kIndices>
 template <int N, typename Body, typename... T, OpsmithMapRole... kRoles>
 void map(const CpuContext& ctx, int cost, const Body& body, Operand<T, kRoles>... operands) {
   const OpsmithMapOperand list[] = {{operands.tensor, kRoles}...};
-  const auto loop = [](const void* closure, const OpsmithStream* streams, Index count) {
+  const auto loop = [](const void* closure, const OpsmithStream* streams, Index count, Index rows) {
     map_loop<N, Body, Cursor<T, N, kRoles>...>(*static_cast<const Body*>(closure), streams, count,
-                                               simd::detail::MakeIndices<sizeof...(T)>{});
+                                               rows, simd::detail::MakeIndices<sizeof...(T)>{});
   };
   const OpsmithMap pass{loop, &body, list, sizeof...(T), N, cost};
   if (ctx.raw().map(&ctx.raw(), &pass) != 0) throw Reported{};

@@ -256,9 +256,7 @@ template <int N, typename Body, typename... Cursors, int... kIndices>
     Row<N> row(run, left);
     body(row, Cursors{static_cast<decltype(Cursors::data)>(streams[kIndices].data),
                       closure.extents[kIndices], streams[kIndices].wide}...);
-    ((streams[kIndices].data =
-          static_cast<char*>(streams[kIndices].data) + streams[kIndices].stride),
-     ...);
+    (next_row(streams[kIndices].data, streams[kIndices].stride), ...);
   }
 }
 

@@ -198,7 +198,7 @@ class Shapes : public Lists {
     } catch (const Undecided&) {
       report(reporter_, {"{} needs a dim that is not known until run time", rule_.where},
              {rule_.text});
-    } catch (const Reported&) {  // NOLINT(bugprone-empty-catch): the host has the fault.
+    } catch (const Reported&) {  // The host has the fault.
     }
     return 1;
   }

@@ -105,7 +105,7 @@ PyTypeObject* function_type = nullptr;
 class PythonCall {
  public:
   PythonCall(const Signature& signature, PyObject* const* arguments, std::size_t count,
-             PyObject* keywords)  // NOLINT(*-member-init)
+             PyObject* keywords)
       : signature_(signature), op_(signature.op()), call_(op_, arena_), inputs_(call_, arena_) {
     signature.bind(arguments, count, keywords, given_);
     const std::size_t input_count = op_.inputs().size();
