@@ -34,8 +34,8 @@ class Writer {
 
   Operators reverse(const Operators& ops) {
     Operators result;
-    for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
-      if (const NetOp* net = as_net(**op)) {
+    for (std::size_t i = ops.size(); i-- > 0;) {
+      if (const NetOp* net = as_net(*ops[i])) {
         const Operators inner = reverse(net->ops());
         if (!inner.empty()) result.push_back(create_net(inner));
       } else if (const Flow::Node& node = flow_.nodes()[--next_]; !node.wanted.empty()) {

@@ -59,7 +59,7 @@ Flow::Flow(const Operators& ops, const BackwardRequest& request) : request_(requ
     Value& output = values_[last(name)];
     if (output.varies) ++output.parts;
   }
-  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) count_parts(*node);
+  for (std::size_t i = nodes_.size(); i-- > 0;) count_parts(nodes_[i]);
 }
 
 int Flow::read(const std::string& name) {
@@ -110,8 +110,8 @@ void Flow::mark_reaching() {
     Value& output = values_[read(name)];
     output.reaches = !output.blocked;
   }
-  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
-    each_input(*node, outputs_where(*node, std::mem_fn(&Value::reaches)),
+  for (std::size_t i = nodes_.size(); i-- > 0;) {
+    each_input(nodes_[i], outputs_where(nodes_[i], std::mem_fn(&Value::reaches)),
                [&](std::size_t, std::size_t, int value) { values_[value].reaches = true; });
   }
 }

@@ -39,10 +39,11 @@ Schedule prune(const Program& program, std::span<const int> fetches,
   std::vector<Need>& needs = schedule.needs;
   for (const int fetch : fetches) needs[fetch] = Need::kData;
   const auto leaves = flatten(program.ops());
-  for (auto leaf = leaves.rbegin(); leaf != leaves.rend(); ++leaf) {
-    const Op& op = (*leaf)->op();
-    Schedule::Node node{*leaf, operands(program, (*leaf)->inputs(), op.inputs()),
-                        operands(program, (*leaf)->outputs(), op.outputs())};
+  for (std::size_t i = leaves.size(); i-- > 0;) {
+    const OperatorWithKernel* leaf = leaves[i];
+    const Op& op = leaf->op();
+    Schedule::Node node{leaf, operands(program, leaf->inputs(), op.inputs()),
+                        operands(program, leaf->outputs(), op.outputs())};
     Need need = Need::kNothing;
     for (const Schedule::Operand& output : node.outputs) {
       need = std::max(need, needs[output.variable]);

@@ -23,10 +23,10 @@ int index_of(const Program& program, nb::handle key, const char* what) {
 // Views the Python values that are given for variables, and keeps them alive.
 class Values {
  public:
-  Values(std::size_t most, Arena& arena) : arena_(arena), held_(arena.allocate<PyObject*>(most)) {}
+  Values(std::size_t most, Arena& arena) : arena_(arena), held_(arena.allocate<nb::handle>(most)) {}
   Values(const Values&) = delete;
   ~Values() {
-    for (std::size_t i = 0; i < count_; ++i) Py_DECREF(held_[i]);
+    for (std::size_t i = 0; i < count_; ++i) held_[i].dec_ref();
   }
 
   Feed view(int variable, const VarInfo& info, nb::handle object) {
@@ -68,10 +68,10 @@ class Values {
     }
   }
 
-  nb::handle hold(nb::object object) { return held_[count_++] = object.release().ptr(); }
+  nb::handle hold(nb::object object) { return held_[count_++] = object.release(); }
 
   Arena& arena_;
-  std::span<PyObject*> held_;
+  std::span<nb::handle> held_;
   std::size_t count_ = 0;
 };
 
@@ -86,16 +86,16 @@ class FeedItems {
     const nb::dict dict = PyDict_Check(feed.ptr())
                               ? nb::borrow<nb::dict>(feed)
                               : nb::borrow<nb::dict>(nb::handle(&PyDict_Type)(feed));
-    items_ = arena.allocate<PyObject*>(2 * dict.size());
+    items_ = arena.allocate<nb::handle>(2 * dict.size());
     auto next = items_.begin();
     for (const auto [key, value] : dict) {
-      *next++ = key.inc_ref().ptr();
-      *next++ = value.inc_ref().ptr();
+      *next++ = key.inc_ref();
+      *next++ = value.inc_ref();
     }
   }
   FeedItems(const FeedItems&) = delete;
   ~FeedItems() {
-    for (PyObject* item : items_) Py_DECREF(item);
+    for (const nb::handle item : items_) item.dec_ref();
   }
 
   std::size_t size() const { return items_.size() / 2; }
@@ -103,7 +103,7 @@ class FeedItems {
   nb::handle value(std::size_t i) const { return items_[2 * i + 1]; }
 
  private:
-  std::span<PyObject*> items_;
+  std::span<nb::handle> items_;
 };
 
 std::span<int> read_fetches(const Program& program, nb::handle fetch, Arena& arena) {
@@ -144,8 +144,11 @@ nb::list run(Executor& self, const Program& program, nb::handle feed, nb::handle
   return results;
 }
 
+// Once the GIL is released, another thread may change the variable's program.
+VarInfo copy_info(const VariableHandle& variable) { return variable.info(); }
+
 nb::object get(Executor& self, const VariableHandle& variable) {
-  const VarInfo info = variable.info();
+  const VarInfo info = copy_info(variable);
   Tensor value;
   {
     const nb::gil_scoped_release released;
@@ -155,7 +158,7 @@ nb::object get(Executor& self, const VariableHandle& variable) {
 }
 
 void set(Executor& self, const VariableHandle& variable, nb::handle value) {
-  const VarInfo info = variable.info();
+  const VarInfo info = copy_info(variable);
   Arena arena;
   Values values(1, arena);
   const OpsmithTensor tensor = values.view(0, info, value).tensor;
