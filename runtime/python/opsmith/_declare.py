@@ -37,6 +37,17 @@ def _shape(name: str, shape: Sequence[int | None]) -> list[int | None]:
         raise CheckError(f"the shape of '{name}' is {shape!r}, not a list of integers") from None
 
 
+def _converted(name: str, value: ArrayLike, dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+    """Refuses a conversion that would lose more than precision."""
+    try:
+        converted = np.asarray(value).astype(dtype)
+    except (TypeError, ValueError) as error:
+        raise CheckError(f"the first value of '{name}' is not an array: {error}") from None
+    if dtype.kind in "biu" and not np.array_equal(converted, value):
+        raise CheckError(f"the first value of '{name}' does not fit in {dtype}")
+    return converted
+
+
 def data(name: str, shape: Sequence[int | None], dtype: DTypeLike = "float32") -> Variable:
     """A variable that is fed to each run. A dim of None may have any size."""
     program = current_program()
@@ -58,13 +69,14 @@ def persistent(
     if len(dims) != len(given):
         raise CheckError(f"'{name}' needs a size for each dim, but has the shape {given}")
     if isinstance(init, int | float):
+        _converted(name, init, kind)
         init = initializers.constant(init)
     op, first_value = None, object()
     if callable(init):
         op_type, attrs = init(dims)
         op, first_value = _core.get_op(op_type), {**attrs, "shape": dims, "dtype": kind.name}
     else:
-        first_value = np.asarray(init).astype(kind)
+        first_value = _converted(name, init, kind)
     added = program._add_persistent(
         name,
         dims,
