@@ -12,3 +12,17 @@ target_link_libraries(runtime_tests PRIVATE opsmith::core opsmith_static GTest::
 opsmith_set_flags(runtime_tests)
 target_compile_options(runtime_tests PRIVATE -O1)
 add_test(NAME runtime COMMAND runtime_tests)
+
+file(GLOB sources CONFIGURE_DEPENDS cpp/program/*_test.cc)
+add_executable(program_tests ${sources})
+target_link_libraries(program_tests PRIVATE opsmith::program opsmith_static GTest::gmock GTest::gtest_main)
+opsmith_set_flags(program_tests)
+target_compile_options(program_tests PRIVATE -O0)
+add_test(NAME program COMMAND program_tests)
+
+add_executable(static_link cpp/program/static_link.cc)
+target_link_libraries(static_link PRIVATE opsmith::program opsmith_static)
+target_link_options(static_link PRIVATE LINKER:--gc-sections)
+opsmith_set_flags(static_link)
+add_test(NAME static_link COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:static_link> -DNM=${CMAKE_NM}
+                                  -P ${CMAKE_CURRENT_SOURCE_DIR}/cpp/program/check_symbols.cmake)

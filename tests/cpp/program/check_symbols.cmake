@@ -1,0 +1,16 @@
+# Runs PROGRAM, built from static_link.cc, and checks with NM that it holds only the ops it uses.
+execute_process(COMMAND ${PROGRAM} OUTPUT_VARIABLE output COMMAND_ERROR_IS_FATAL ANY)
+if(NOT output STREQUAL "0 4 opsmith.add, opsmith.add_grad, opsmith.relu, opsmith.relu_grad")
+  message(FATAL_ERROR "the program printed: ${output}")
+endif()
+
+execute_process(COMMAND ${NM} --demangle ${PROGRAM} OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
+string(REGEX MATCHALL "lib_opsmith::op_[a-z0-9_]+" entries "${symbols}")
+list(TRANSFORM entries REPLACE ".*::op_" "")
+list(SORT entries)
+if(NOT entries STREQUAL "add;add_grad;relu;relu_grad")
+  message(FATAL_ERROR "the program holds the ops ${entries}")
+endif()
+if(symbols MATCHES "protobuf|gemm")
+  message(FATAL_ERROR "the program holds ${CMAKE_MATCH_0}, which it does not use")
+endif()
