@@ -1,16 +1,15 @@
 // The first half of the call path: attrs, dtypes and shapes. No data is touched here.
 #include "core/call.h"
 
+#include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "core/fault.h"
 #include "core/layout.h"
 
 namespace opsmith {
 namespace {
-
-// The kind of an attr that has been given no value.
-constexpr int kUnset = -1;
 
 std::string type_of(const OpsmithTensorInfo& info) {
   return info.accumulator ? cat("acc(", info.type, ")") : info.type;
@@ -22,18 +21,6 @@ std::string argument_name(const OpsmithTensorInfo& info, std::size_t item) {
   return info.duplicable ? cat(info.name, "[", item, "]") : info.name;
 }
 
-Call::Call(const Op& op, Arena& arena) : op_(&op), arena_(&arena) {
-  const auto slots = arena.allocate<OpsmithSlot>(op.inputs().size() + op.outputs().size());
-  for (OpsmithSlot& slot : slots) slot = {};
-  const auto attrs = arena.allocate<OpsmithValue>(op.attrs().size());
-  for (std::size_t i = 0; i < attrs.size(); ++i) {
-    attrs[i].kind = kUnset;
-    if (const OpsmithValue* value = op.default_value(i)) attrs[i] = *value;
-  }
-  args_ = {slots.data(), slots.data() + op.inputs().size(), attrs.data(), nullptr,
-           op.inputs().data()};
-}
-
 void Call::set_attrs(const AttributeMap& attrs) {
   for (const auto& [name, value] : attrs) set_attr(op_->attr_index(name), value.raw(*arena_));
 }
@@ -41,7 +28,7 @@ void Call::set_attrs(const AttributeMap& attrs) {
 void Call::check_attrs() {
   for (std::size_t i = 0; i < op_->attrs().size(); ++i) {
     const OpsmithAttrInfo& attr = op_->attrs()[i];
-    if (args_.attrs[i].kind == kUnset)
+    if (args_.attrs[i].kind == Op::kUnset)
       op_->refuse(attr.where, "the attr ", attr.name, " is missing");
   }
   if (op_->entry().check_attrs == nullptr) return;
@@ -51,7 +38,8 @@ void Call::check_attrs() {
   }
 }
 
-void Call::infer() {
+// Flattened, since the calls between its steps would be much of the time of a small op.
+[[gnu::flatten]] void Call::infer() {
   check_attrs();
   bind_types();
   FaultLog faults;
@@ -67,73 +55,71 @@ DType Call::dtype_for(const TensorType& type, const OpsmithTensorInfo& info) con
   return info.accumulator ? accumulator(dtype) : dtype;
 }
 
-// `from` holds the input that bound each type variable, or -1.
-void Call::bind_input_type(std::size_t slot, std::size_t item,
-                           std::array<int, OPSMITH_MAX_TYPES>& from) {
+// The attr decides, or else the first input that is given. With neither, float32 if it may be.
+DType Call::choose_dtype(const TypeVariable& variable) const {
+  if (variable.attr >= 0) return static_cast<DType>(args_.attrs[variable.attr].integer);
+  for (const int slot : variable.inputs) {
+    if (args_.inputs[slot].count != 0) return dtype_of(args_.inputs[slot].items[0]);
+  }
+  return variable.allows(DType::kFloat32) ? DType::kFloat32
+                                          : static_cast<DType>(std::countr_zero(variable.dtypes));
+}
+
+std::size_t Call::source_of(const TypeVariable& variable) const {
+  return *std::ranges::find_if(variable.inputs, [&](int slot) { return !input(slot).empty(); });
+}
+
+void Call::refuse_dtype(const TypeVariable& variable, DType dtype) const {
+  if (variable.attr >= 0) {
+    op_->refuse(variable.where, variable.name, " is ", dtype, ", but must be one of ",
+                variable.allowed_names());
+  }
+  const OpsmithTensorInfo& info = op_->inputs()[source_of(variable)];
+  op_->refuse(info.where, argument_name(info, 0), " has dtype ", dtype, ", but ", variable.name,
+              " must be one of ", variable.allowed_names());
+}
+
+void Call::refuse_input(std::size_t slot, const OpsmithTensor* tensor) const {
   const OpsmithTensorInfo& info = op_->inputs()[slot];
+  if (tensor == nullptr) {
+    op_->refuse(info.where, "the input ", info.name,
+                input(slot).empty() ? " is missing" : " takes one tensor, not a list");
+  }
+  const std::string name = argument_name(info, tensor - input(slot).data());
+  if (tensor->rank > OPSMITH_MAX_RANK) {
+    op_->refuse(info.where, name, " has rank ", tensor->rank, ", but the limit is ",
+                OPSMITH_MAX_RANK);
+  }
   const TensorType& type = op_->input_type(slot);
-  const DType dtype = dtype_of(input(slot)[item]);
-  if (type.variable >= 0 && from[type.variable] < 0 && op_->types()[type.variable].attr < 0) {
+  std::string rule =
+      cat(type.variable < 0 ? "needs " : type_of(info) + " is ", dtype_for(type, info));
+  if (type.variable >= 0 && op_->types()[type.variable].attr < 0) {
     const TypeVariable& variable = op_->types()[type.variable];
-    if (!variable.allows(dtype)) {
-      op_->refuse(info.where, argument_name(info, item), " has dtype ", dtype, ", but ",
-                  variable.name, " must be one of ", variable.allowed_names());
+    if (std::ranges::any_of(variable.inputs, [&](int other) { return !input(other).empty(); })) {
+      rule += cat(" (from ", argument_name(op_->inputs()[source_of(variable)], 0), ")");
     }
-    from[type.variable] = static_cast<int>(slot);
-    dtypes_ |= static_cast<std::uint64_t>(dtype) << (8 * type.variable);
   }
-  if (dtype == dtype_for(type, info)) return;
-  std::string rule = cat("needs ", dtype_for(type, info));
-  if (type.variable >= 0) rule = cat(type_of(info), " is ", dtype_for(type, info));
-  if (type.variable >= 0 && from[type.variable] >= 0) {
-    rule += cat(" (from ", argument_name(op_->inputs()[from[type.variable]], 0), ")");
-  }
-  op_->refuse(info.where, argument_name(info, item), " has dtype ", dtype, ", but ", rule);
+  op_->refuse(info.where, name, " has dtype ", dtype_of(*tensor), ", but ", rule);
 }
 
 void Call::bind_types() {
-  const auto& types = op_->types();
   dtypes_ = 0;
-  for (std::size_t i = 0; i < types.size(); ++i) {
-    if (types[i].attr < 0) continue;
-    const auto dtype = static_cast<DType>(args_.attrs[types[i].attr].integer);
-    if (!types[i].allows(dtype)) {
-      op_->refuse(types[i].where, types[i].name, " is ", dtype, ", but must be one of ",
-                  types[i].allowed_names());
-    }
-    dtypes_ |= static_cast<std::uint64_t>(dtype) << (8 * i);
+  int shift = 0;
+  for (const TypeVariable& variable : op_->types()) {
+    const DType dtype = choose_dtype(variable);
+    if (!variable.allows(dtype)) refuse_dtype(variable, dtype);
+    dtypes_ |= static_cast<std::uint64_t>(dtype) << std::exchange(shift, shift + 8);
   }
-
-  std::array<int, OPSMITH_MAX_TYPES> from;
-  from.fill(-1);
-  bool accumulators = false;
-  // An acc(T) input cannot tell what T is, so those wait for a second round.
-  for (int round = 0; round == 0 || (round == 1 && accumulators); ++round) {
-    for (std::size_t slot = 0; slot < op_->inputs().size(); ++slot) {
-      const OpsmithTensorInfo& info = op_->inputs()[slot];
-      accumulators = accumulators || info.accumulator;
-      if (info.accumulator != (round == 1)) continue;
-      const auto tensors = input(slot);
-      if (tensors.size() != 1 && !info.duplicable && !(tensors.empty() && info.dispensable)) {
-        op_->refuse(info.where, "the input ", info.name,
-                    tensors.empty() ? " is missing" : " takes one tensor, not a list");
-      }
-      for (std::size_t item = 0; item < tensors.size(); ++item) {
-        if (tensors[item].rank > OPSMITH_MAX_RANK) {
-          op_->refuse(info.where, argument_name(info, item), " has rank ", tensors[item].rank,
-                      ", but the limit is ", OPSMITH_MAX_RANK);
-        }
-        bind_input_type(slot, item, from);
-      }
+  std::size_t slot = 0;
+  for (const OpsmithTensorInfo& info : op_->inputs()) {
+    const auto tensors = input(slot);
+    if (tensors.size() != 1 && !info.duplicable && !(tensors.empty() && info.dispensable))
+      refuse_input(slot, nullptr);
+    const DType dtype = dtype_for(op_->input_type(slot), info);
+    for (const OpsmithTensor& tensor : tensors) {
+      if (dtype_of(tensor) != dtype || tensor.rank > OPSMITH_MAX_RANK) refuse_input(slot, &tensor);
     }
-  }
-
-  // A variable that only absent inputs use is float32 if it may be, or else its first dtype.
-  for (std::size_t i = 0; i < types.size(); ++i) {
-    if (from[i] >= 0 || types[i].attr >= 0) continue;
-    const auto dtype = types[i].allows(DType::kFloat32) ? static_cast<int>(DType::kFloat32)
-                                                        : std::countr_zero(types[i].dtypes);
-    dtypes_ |= static_cast<std::uint64_t>(dtype) << (8 * i);
+    ++slot;
   }
 }
 
@@ -157,9 +143,15 @@ void Call::finish_outputs() {
 
 const OpsmithKernel& Call::kernel(Place place) const {
   const std::span kernels(op_->entry().kernels, op_->entry().kernel_count);
-  for (const OpsmithKernel& kernel : kernels) {
-    if (kernel.dtypes == dtypes_ && kernel.device == place.device) return kernel;
+  // From the end, where the floats are.
+  for (auto kernel = kernels.rbegin(); kernel != kernels.rend(); ++kernel) {
+    if (kernel->dtypes == dtypes_ && kernel->device == place.device) return *kernel;
   }
+  refuse_kernel(place);
+}
+
+void Call::refuse_kernel(Place place) const {
+  const std::span kernels(op_->entry().kernels, op_->entry().kernel_count);
   const auto describe = [&](int device, std::uint64_t dtypes) {
     std::vector<std::string> parts{Place{static_cast<OpsmithDevice>(device)}.name()};
     for (const TypeVariable& type : op_->types()) {

@@ -7,7 +7,6 @@
 //   call.run(context);
 #pragma once
 
-#include <array>
 #include <span>
 
 #include "core/arena.h"
@@ -20,7 +19,14 @@ namespace opsmith {
 // Borrows its arguments and keeps its own state in an arena, which must outlive it.
 class Call {
  public:
-  Call(const Op& op, Arena& arena);
+  Call(const Op& op, Arena& arena) : op_(&op), arena_(&arena) {
+    const auto slots = arena.allocate<OpsmithSlot>(op.inputs().size() + op.outputs().size());
+    for (OpsmithSlot& slot : slots) slot = {};
+    const auto attrs = arena.allocate<OpsmithValue>(op.attrs().size());
+    for (std::size_t i = 0; i < attrs.size(); ++i) attrs[i] = op.default_value(i);
+    args_ = {slots.data(), slots.data() + op.inputs().size(), attrs.data(), nullptr,
+             op.inputs().data()};
+  }
 
   const Op& op() const { return *op_; }
   const OpsmithArgs& args() const { return args_; }
@@ -75,13 +81,18 @@ class Call {
   }
 
   void bind_types();
-  void bind_input_type(std::size_t slot, std::size_t item,
-                       std::array<int, OPSMITH_MAX_TYPES>& from);
+  DType choose_dtype(const TypeVariable& variable) const;
+  std::size_t source_of(const TypeVariable& variable) const;
+  [[noreturn, gnu::cold, gnu::noinline]] void refuse_dtype(const TypeVariable& variable,
+                                                           DType dtype) const;
+  [[noreturn, gnu::cold, gnu::noinline]] void refuse_input(std::size_t slot,
+                                                           const OpsmithTensor* tensor) const;
+  [[noreturn, gnu::cold, gnu::noinline]] void refuse_kernel(Place place) const;
   void finish_outputs();
   DType dtype_for(const TensorType& type, const OpsmithTensorInfo& info) const;
-  void check_mutated() const;
+  [[gnu::noinline]] void check_mutated() const;
   bool can_write_directly(const OpsmithTensorInfo& info, const OpsmithTensor& target) const;
-  void run_staged(const DeviceContext& context);
+  [[gnu::noinline]] void run_staged(const DeviceContext& context);
 
   const Op* op_;
   Arena* arena_;

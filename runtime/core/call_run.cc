@@ -110,7 +110,7 @@ bool Call::can_write_directly(const OpsmithTensorInfo& info, const OpsmithTensor
   return true;
 }
 
-void Call::run(const DeviceContext& context) {
+[[gnu::flatten]] void Call::run(const DeviceContext& context) {
   if (op_->mutates()) check_mutated();
   bool plain = !foreign_outputs_;
   for (std::size_t slot = 0; slot < op_->inputs().size(); ++slot) {

@@ -12,11 +12,9 @@
 namespace opsmith {
 
 inline constexpr int kDTypeCount = std::size(kDTypeNames);
+inline constexpr std::array<Index, kDTypeCount> kItemSizes = {1, 1, 1, 4, 8, 2, 2, 4, 8};
 
-constexpr Index item_size(DType dtype) {
-  constexpr std::array<Index, kDTypeCount> kSizes = {1, 1, 1, 4, 8, 2, 2, 4, 8};
-  return kSizes[static_cast<int>(dtype)];
-}
+constexpr Index item_size(DType dtype) { return kItemSizes[static_cast<int>(dtype)]; }
 
 constexpr bool is_floating(DType dtype) { return dtype >= DType::kFloat16; }
 

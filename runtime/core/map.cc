@@ -20,11 +20,6 @@ struct alignas(64) Vector {
   std::array<char, kVectorBytes> bytes;
 };
 
-Index stream_item(const OpsmithMapOperand& operand, const OpsmithStream& stream) {
-  const DType dtype = dtype_of(*operand.tensor);
-  return item_size(stream.wide ? accumulator(dtype) : dtype);
-}
-
 template <typename T>
 void splat(const void* source, Vector& target) {
   using Whole [[gnu::vector_size(kVectorBytes), gnu::may_alias]] = T;
@@ -50,23 +45,23 @@ void run_tail(const OpsmithMap& map, const OpsmithStream* streams, Index row, In
               Index count) {
   std::array<Vector, kMaxOperands> vectors;
   std::array<OpsmithStream, kMaxOperands> padded;
-  std::array<Index, kMaxOperands> items;
-  const auto address = [&](int i) {
-    return static_cast<char*>(streams[i].data) + row * streams[i].stride + first * items[i];
+  const auto address = [&](const OpsmithStream& stream) {
+    return static_cast<char*>(stream.data) + row * stream.stride + first * stream.item;
   };
-  for (int i = 0; i < map.operand_count; ++i) {
-    items[i] = streams[i].mask == 0 ? 0 : stream_item(map.operands[i], streams[i]);
-    padded[i] = {items[i] == 0 ? address(i) : vectors[i].bytes.data(), streams[i].mask, 0,
-                 streams[i].wide};
-    if (items[i] == 0 || map.operands[i].role != kOpsmithRead) continue;
+  const int operands = map.operand_count;
+  padded[0] = {};  // GCC cannot see that there is always an operand.
+  for (int i = 0; i < operands; ++i) {
+    const OpsmithStream stream = padded[i] = streams[i];
+    padded[i].data = stream.item == 0 ? address(stream) : vectors[i].bytes.data();
+    if (stream.item == 0 || map.operands[i].role != kOpsmithRead) continue;
     // Spare lanes repeat a real element, so that they can fail no check that it passes.
-    visit_bits(items[i], [&]<typename T>(T /*unused*/) { splat<T>(address(i), vectors[i]); });
-    copy_short(&vectors[i], address(i), count * items[i]);
+    visit_bits(stream.item,
+               [&]<typename T>(T /*unused*/) { splat<T>(address(stream), vectors[i]); });
+    copy_short(&vectors[i], address(stream), count * stream.item);
   }
   map.loop(map.closure, padded.data(), map.lanes, 1);
-  for (int i = 0; i < map.operand_count; ++i) {
-    if (items[i] != 0 && map.operands[i].role != kOpsmithRead)
-      copy_short(address(i), &vectors[i], count * items[i]);
+  for (int i = operands - 1; i >= 0 && map.operands[i].role != kOpsmithRead; --i) {
+    if (streams[i].item != 0) copy_short(address(streams[i]), &vectors[i], count * streams[i].item);
   }
 }
 
@@ -77,25 +72,26 @@ class FlatPass {
 
   bool prepare() {
     const OpsmithTensor* full = nullptr;
-    for (int i = 0; i < map_.operand_count; ++i) {
-      const auto [tensor, role] = map_.operands[i];
-      if (!is_active(map_.operands[i])) {
-        streams_[i] = role == kOpsmithRead ? zero_stream() : OpsmithStream{};
-      } else if (role == kOpsmithRead && tensor->size == 1) {
-        visit_bits(item_size(dtype_of(*tensor)), [&]<typename T>(T /*unused*/) {
-          splat<T>(map_.operands[i].tensor->data, splats_[i]);
-        });
-        streams_[i] = {&splats_[i], 0, 0, false};
-      } else {
-        if (full == nullptr) full = tensor;
-        if (tensor->strides != nullptr || role == kOpsmithSpan || !aligned(*tensor, *full)) {
-          return false;
-        }
-        streams_[i] = {tensor->data, -1, 0, false};
-        for (int j = 0; j < i && role != kOpsmithRead; ++j) {
-          in_place_ = in_place_ || streams_[j].data == tensor->data;
-        }
+    const int operands = map_.operand_count;
+    for (int i = 0; i < operands; ++i) {
+      const OpsmithMapOperand operand = map_.operands[i];
+      const bool read = operand.role == kOpsmithRead;
+      if (!is_active(operand)) {
+        streams_[i] = read ? zero_stream() : OpsmithStream{};
+        continue;
       }
+      const OpsmithTensor& tensor = *operand.tensor;
+      const auto item = static_cast<int>(item_size(dtype_of(tensor)));
+      if (read && tensor.size == 1) {
+        visit_bits(item, [&]<typename T>(T /*unused*/) { splat<T>(tensor.data, splats_[i]); });
+        streams_[i] = {&splats_[i], 0, 0, 0, false};
+        continue;
+      }
+      if (tensor.strides != nullptr || operand.role == kOpsmithSpan) return false;
+      if (full != nullptr && !aligned(tensor, *full)) return false;
+      full = &tensor;
+      streams_[i] = {tensor.data, -1, 0, item, false};
+      for (int j = 0; j < i && !read; ++j) in_place_ |= streams_[j].data == tensor.data;
     }
     count_ = full == nullptr ? 1 : full->size;
     return true;
@@ -116,7 +112,7 @@ class FlatPass {
   // Whether two shapes that broadcast differ only by leading ones.
   static bool aligned(const OpsmithTensor& a, const OpsmithTensor& b) {
     if (a.size != b.size) return false;
-    for (int back = 1; back <= std::min(a.rank, b.rank); ++back) {
+    for (int back = std::min(a.rank, b.rank); back > 0; --back) {
       if (a.shape[a.rank - back] != b.shape[b.rank - back]) return false;
     }
     return true;
@@ -126,9 +122,7 @@ class FlatPass {
     std::array<OpsmithStream, kMaxOperands> streams;
     for (int i = 0; i < map_.operand_count; ++i) {
       streams[i] = streams_[i];
-      if (streams[i].mask == 0) continue;
-      streams[i].data =
-          static_cast<char*>(streams[i].data) + begin * stream_item(map_.operands[i], streams[i]);
+      streams[i].data = static_cast<char*>(streams[i].data) + begin * streams[i].item;
     }
     run_loop(map_, streams.data(), end - begin, 1, in_place_);
   }
@@ -150,7 +144,7 @@ void run_loop(const OpsmithMap& map, const OpsmithStream* streams, Index count, 
     run_tail(map, streams, row, body, count - body);
 }
 
-int run_map(const OpsmithContext* context, const OpsmithMap* map) noexcept {
+[[gnu::flatten]] int run_map(const OpsmithContext* context, const OpsmithMap* map) noexcept {
   return serve(*context, [&] {
     FlatPass flat(*map);
     if (flat.prepare()) {

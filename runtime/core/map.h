@@ -28,7 +28,7 @@ inline constexpr Index kVectorBytes = 64;
 // What an unused input reads.
 inline OpsmithStream zero_stream() {
   alignas(64) static constexpr char kZeros[kVectorBytes] = {};
-  return {const_cast<char*>(kZeros), 0, 0, false};
+  return {const_cast<char*>(kZeros), 0, 0, 0, false};
 }
 
 }  // namespace opsmith

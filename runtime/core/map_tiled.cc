@@ -225,12 +225,13 @@ class TiledPass {
   OpsmithStream stream(std::size_t i, char* buffers) const {
     const Operand& operand = operands_[i];
     char* buffer = buffers + i * kBufferBytes;
-    if (tracks_[i].summed) {
-      return {buffer, -1, inner_ * item_size(accumulator(dtype_of(*tracks_[i].tensor))), true};
-    }
-    if (is_direct(i)) return {nullptr, -1, operand.row_stride * operand.item, false};
-    const Index stride = operand.row_stride == 0 ? 0 : pitch(operand) * operand.item;
-    return {buffer, operand.access == Access::kConstant ? 0 : -1, stride, false};
+    const DType dtype = dtype_of(*tracks_[i].tensor);
+    const auto item = static_cast<int>(item_size(tracks_[i].summed ? accumulator(dtype) : dtype));
+    if (tracks_[i].summed) return {buffer, -1, inner_ * item, item, true};
+    if (is_direct(i)) return {nullptr, -1, operand.row_stride * item, item, false};
+    const Index stride = operand.row_stride == 0 ? 0 : pitch(operand) * item;
+    if (operand.access == Access::kConstant) return {buffer, 0, stride, 0, false};
+    return {buffer, -1, stride, item, false};
   }
 
   // The elements from one row of a buffer to the next.

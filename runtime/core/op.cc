@@ -32,7 +32,7 @@ struct Op::Sink : OpsmithProtoSink {
   explicit Sink(Op& target) : OpsmithProtoSink{}, op(target) {
     set_doc = [](OpsmithProtoSink* self, const char* doc) { of(self).op.doc_ = doc; };
     add_type = [](OpsmithProtoSink* self, const OpsmithTypeInfo* type) {
-      of(self).op.types_.push_back({*type});
+      of(self).op.types_.push_back({*type, -1, {}});
     };
     add_input = [](OpsmithProtoSink* self, const OpsmithTensorInfo* input) {
       of(self).op.inputs_.push_back(*input);
@@ -73,12 +73,16 @@ Op::Op(const OpsmithOp& entry, std::string library) : entry_(entry), library_(st
   for (std::size_t i = 0; i < attrs_.size(); ++i) {
     const OpsmithAttrInfo& attr = attrs_[i];
     defaults_.push_back(attr.has_default ? to_kernel_form(*this, attr, attr.default_value, arena_)
-                                         : OpsmithValue{});
+                                         : OpsmithValue{kUnset, 0, {}});
     for (TypeVariable& type : types_) {
       if (std::string_view(type.name) == attr.name) type.attr = static_cast<int>(i);
     }
   }
-  for (const OpsmithTensorInfo& input : inputs_) input_types_.push_back(resolve(input));
+  for (const OpsmithTensorInfo& input : inputs_) {
+    const int variable = input_types_.emplace_back(resolve(input)).variable;
+    if (variable >= 0 && !input.accumulator)
+      types_[variable].inputs.push_back(static_cast<int>(input_types_.size() - 1));
+  }
   for (const OpsmithTensorInfo& output : outputs_) output_types_.push_back(resolve(output));
   mutates_ = std::ranges::any_of(inputs_, &OpsmithTensorInfo::mutated);
 

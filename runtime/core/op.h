@@ -14,7 +14,8 @@
 namespace opsmith {
 
 struct TypeVariable : OpsmithTypeInfo {
-  int attr = -1;  // The dtype attr that sets it, if any.
+  int attr = -1;            // The dtype attr that sets it, if any.
+  std::vector<int> inputs;  // Those that can set it, which an acc(T) input cannot.
 
   bool allows(DType dtype) const { return (dtypes >> static_cast<int>(dtype) & 1U) != 0; }
   std::string allowed_names() const;
@@ -60,10 +61,9 @@ class Op {
   int output_index(std::string_view name) const;
   int attr_index(std::string_view name) const;
 
-  // The default of an attr in the form that kernels take, or null if it has none.
-  const OpsmithValue* default_value(std::size_t attr) const {
-    return attrs_[attr].has_default ? &defaults_[attr] : nullptr;
-  }
+  // The default of an attr in the form that kernels take. Its kind is kUnset if there is none.
+  static constexpr int kUnset = -1;
+  const OpsmithValue& default_value(std::size_t attr) const { return defaults_[attr]; }
 
   // The grad op, or null. It takes this op's attrs, and its slots stand for what the next two say.
   const Op* grad() const { return grad_.get(); }
@@ -80,7 +80,8 @@ class Op {
 
   // Throws a CheckError: "name: message  [where]".
   template <typename... Parts>
-  [[noreturn]] void refuse(const char* where, const Parts&... message) const {
+  [[noreturn, gnu::cold, gnu::noinline]] void refuse(const char* where,
+                                                     const Parts&... message) const {
     fail(name(), ": ", message..., "  [", where, "]");
   }
 

@@ -8,10 +8,20 @@
 
 namespace opsmith {
 
-Tensor::Tensor(DType dtype, Span<Index> shape) : dtype_(dtype) {
-  constexpr Index kHeader = 64;
+[[gnu::flatten]] Tensor::Tensor(DType dtype, Span<Index> shape) : dtype_(dtype) {
+  constexpr Index kTinyBytes = 256;
   set_shape(shape);
-  void* block = memory::allocate(kHeader + size_ * item_size(dtype));
+  const Index bytes = size_ * item_size(dtype);
+  // malloc is quicker for a tiny tensor, which needs neither our cache nor a vector's alignment.
+  if (bytes <= kTinyBytes) {
+    auto* owner = new (operator new(sizeof(Owner) + bytes))
+        Owner{1, [](Owner* self) { operator delete(self); }};
+    owner_ = Reference(owner);
+    data_ = owner + 1;
+    return;
+  }
+  constexpr Index kHeader = 64;
+  void* block = memory::allocate(kHeader + bytes);
   owner_ = Reference(new (block) Owner{1, [](Owner* self) { memory::release(self); }});
   data_ = static_cast<char*>(block) + kHeader;
 }

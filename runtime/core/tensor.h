@@ -85,7 +85,10 @@ class Tensor {
       return *this;
     }
     ~Reference() {
-      if (owner_ != nullptr && owner_->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+      if (owner_ == nullptr) return;
+      // A sole owner has nobody to race with, and so skips the locked instruction.
+      if (owner_->references.load(std::memory_order_acquire) == 1 ||
+          owner_->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
         owner_->destroy(owner_);
       }
     }

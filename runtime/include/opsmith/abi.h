@@ -202,6 +202,7 @@ typedef struct OpsmithStream {
   void* data;  // Null for an output that nobody wants.
   int64_t mask;
   int64_t stride;  // In bytes, from one row to the next.
+  int32_t item;    // The bytes in an element; 0 if the mask is.
   bool wide;       // Store float32 instead of a half type, because the host will sum the values.
 } OpsmithStream;
 
@@ -224,7 +225,7 @@ typedef struct OpsmithMap {
   // overlap the one before, so the host passes a multiple of `lanes` where an output is an input.
   void (*loop)(const void* closure, const OpsmithStream* streams, int64_t count, int64_t rows);
   const void* closure;
-  const OpsmithMapOperand* operands;
+  const OpsmithMapOperand* operands;  // Those that are read come first.
   int32_t operand_count;
   int32_t lanes;  // A power of two. A vector of any operand is at most 64 bytes.
   int32_t cost;   // Per element; see `parallel_for`.

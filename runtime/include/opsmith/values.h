@@ -56,7 +56,7 @@ class Text {
 
   const char* data() const { return static_cast<const char*>(raw_.data); }
   Index size() const { return raw_.count; }
-  const OpsmithValue& raw() const { return raw_; }
+  constexpr const OpsmithValue& raw() const { return raw_; }
 
   friend bool operator==(const Text& a, const Text& b) { return Span<char>(a) == Span<char>(b); }
 
@@ -71,16 +71,20 @@ class Scalar {
   template <typename T>
   requires std::is_integral_v<T>
   constexpr Scalar(T value)  // NOLINT(google-explicit-constructor)
-      : raw_{.kind = kOpsmithInteger, .count = 0, .integer = static_cast<Index>(value)} {}
+      : raw_(whole(static_cast<Index>(value))) {}
   constexpr Scalar(double value)  // NOLINT(google-explicit-constructor)
       : raw_{.kind = kOpsmithReal, .count = 0, .real = value} {}
 
   bool is_integer() const { return raw_.kind == kOpsmithInteger; }
   Index integer() const { return raw_.integer; }
   double real() const { return is_integer() ? static_cast<double>(raw_.integer) : raw_.real; }
-  const OpsmithValue& raw() const { return raw_; }
+  constexpr const OpsmithValue& raw() const { return raw_; }
 
  private:
+  static constexpr OpsmithValue whole(Index value) {
+    return {.kind = kOpsmithInteger, .count = 0, .integer = value};
+  }
+
   OpsmithValue raw_;
 };
 
@@ -108,11 +112,11 @@ template <typename T>
 struct Codec {
   static constexpr OpsmithValue pack(T value) {
     if constexpr (std::is_floating_point_v<T>) {
-      return {.kind = kOpsmithReal, .count = 0, .real = value};
+      return Scalar(value).raw();
     } else {
-      return {.kind = std::is_same_v<T, bool> ? kOpsmithBoolean : kOpsmithInteger,
-              .count = 0,
-              .integer = static_cast<Index>(value)};
+      OpsmithValue raw = Scalar(static_cast<Index>(value)).raw();
+      if (std::is_same_v<T, bool>) raw.kind = kOpsmithBoolean;
+      return raw;
     }
   }
   static T unpack(const OpsmithValue& raw) {
@@ -144,7 +148,9 @@ struct Codec<Span<T>> {
     const int kind = sizeof(T) == sizeof(OpsmithValue) ? kOpsmithValues
                      : std::is_floating_point_v<T>     ? kOpsmithReals
                                                        : kOpsmithIntegers;
-    return {.kind = kind, .count = items.size(), .data = items.data()};
+    OpsmithValue raw{kind, items.size(), {}};
+    raw.data = items.data();
+    return raw;
   }
   static Span<T> unpack(const OpsmithValue& raw) {
     return {static_cast<const T*>(raw.data), raw.count};

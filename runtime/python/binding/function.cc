@@ -82,7 +82,7 @@ class Signature {
   }
 
   template <typename... Parts>
-  [[noreturn]] void refuse(const Parts&... message) const {
+  [[noreturn, gnu::cold, gnu::noinline]] void refuse(const Parts&... message) const {
     throw SignatureError(cat(op_.name(), ": ", message..., "  [", op_.entry().where, "]"));
   }
 
@@ -245,8 +245,9 @@ class PythonCall {
   Index elements_ = 0;
 };
 
-PyObject* call_function(PyObject* self, PyObject* const* arguments, std::size_t flags,
-                        PyObject* keywords) noexcept {
+// Flattened, since the calls between its steps would be much of the time of a small op.
+[[gnu::flatten]] PyObject* call_function(PyObject* self, PyObject* const* arguments,
+                                         std::size_t flags, PyObject* keywords) noexcept {
   try {
     try {
       const Signature& signature = *reinterpret_cast<Function*>(self)->signature;

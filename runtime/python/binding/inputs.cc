@@ -67,7 +67,7 @@ std::string convert_numbers(OpsmithTensor& tensor, DType target, Arena& arena) {
   return loss;
 }
 
-void Inputs::add(std::size_t slot, nb::handle object) {
+void Inputs::add_special(std::size_t slot, nb::handle object) {
   const OpsmithTensorInfo& info = call_.op().inputs()[slot];
   const bool absent = !object || object.is_none();
   if (info.random && (absent || nb::isinstance<nb::int_>(object))) {
@@ -80,32 +80,21 @@ void Inputs::add(std::size_t slot, nb::handle object) {
                            {arena_.copy(state.data(), 2), &kPair, nullptr, 2, 1, kOpsmithInt64});
   }
   if (absent && !info.duplicable) return;
-  if (!info.duplicable) {
-    call_.add_input(slot, 1);
-    return add_one(slot, 0, object);
-  }
+  if (!info.duplicable) return add_one(slot, call_.add_input(slot, 1)[0], object);
   if (absent || (!PyList_Check(object.ptr()) && !PyTuple_Check(object.ptr()))) {
     call_.op().refuse(info.where, info.name, " must be a list of arrays");
   }
   const nb::tuple items(object);
   held_.push_back(items);
-  call_.add_input(slot, items.size());
-  for (std::size_t item = 0; item < items.size(); ++item) add_one(slot, item, items[item]);
+  const auto tensors = call_.add_input(slot, items.size());
+  for (std::size_t item = 0; item < items.size(); ++item) add_one(slot, tensors[item], items[item]);
 }
 
-void Inputs::add_one(std::size_t slot, std::size_t item, nb::handle object) {
+void Inputs::add_array(std::size_t slot, OpsmithTensor& tensor, nb::handle object) {
   const Op& op = call_.op();
   const OpsmithTensorInfo& info = op.inputs()[slot];
-  OpsmithTensor& tensor = call_.input(slot)[item];
+  const std::size_t item = &tensor - call_.input(slot).data();
   PyObject* raw = object.ptr();
-  if (Py_IS_TYPE(raw, tensor_type) && nb::inst_ready(object)) {
-    const Tensor& source = *nb::inst_ptr<Tensor>(object);
-    if (info.mutated && source.read_only()) call_.refuse_read_only(slot);
-    tensor = source.view();
-    any_tensor_ = true;
-    elements_ += tensor.size;
-    return;
-  }
   if (info.mutated && !(is_array(object) && is_usable(object) && is_writable(object))) {
     call_.refuse_read_only(slot);
   }
@@ -161,8 +150,7 @@ DType Inputs::dtype_for(const Plain& plain) const {
     return static_cast<DType>(call_.args().attrs[variable.attr].integer);
   }
   DType widest = DType::kBool;
-  for (std::size_t slot = 0; slot < op.inputs().size(); ++slot) {
-    if (op.input_type(slot).variable != type.variable || op.inputs()[slot].accumulator) continue;
+  for (const int slot : variable.inputs) {
     for (const OpsmithTensor& tensor : call_.input(slot)) {
       if (std::ranges::count(plain_, &tensor, &Plain::tensor) == 0) return dtype_of(tensor);
       if (tensor.size != 0) widest = std::max(widest, dtype_of(tensor));

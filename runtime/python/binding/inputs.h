@@ -8,8 +8,12 @@
 #include <vector>
 
 #include "core/call.h"
+#include "core/tensor.h"
 
 namespace opsmith::python {
+
+// The Python type of opsmith.Tensor.
+inline PyTypeObject* tensor_type = nullptr;
 
 // Arrays and tensors keep their dtype. Python's own numbers, and lists of them, have none: they
 // take the dtype that the op needs, if that loses nothing but precision.
@@ -18,10 +22,25 @@ class Inputs {
   Inputs(Call& call, Arena& arena) : call_(call), arena_(arena) {}
 
   // `object` may be null or None, for an input that is absent. It must outlive the call.
-  void add(std::size_t slot, nanobind::handle object);
+  void add(std::size_t slot, nanobind::handle object) {
+    if (!object || object.is_none() || call_.op().inputs()[slot].duplicable ||
+        call_.op().inputs()[slot].random) {
+      return add_special(slot, object);
+    }
+    add_one(slot, call_.add_input(slot, 1)[0], object);
+  }
 
   // One tensor of an input that the call already has room for.
-  void add_one(std::size_t slot, std::size_t item, nanobind::handle object);
+  void add_one(std::size_t slot, OpsmithTensor& tensor, nanobind::handle object) {
+    if (!Py_IS_TYPE(object.ptr(), tensor_type) || !nanobind::inst_ready(object)) {
+      return add_array(slot, tensor, object);
+    }
+    const Tensor& source = *nanobind::inst_ptr<Tensor>(object);
+    if (source.read_only() && call_.op().inputs()[slot].mutated) call_.refuse_read_only(slot);
+    tensor = source.view();
+    any_tensor_ = true;
+    elements_ += tensor.size;
+  }
 
   // Once all inputs are added.
   void finish() {
@@ -38,6 +57,9 @@ class Inputs {
     OpsmithTensor* tensor;  // For now, as bool, int64 or float64.
   };
 
+  // An absent input, a list, or a seed.
+  void add_special(std::size_t slot, nanobind::handle object);
+  void add_array(std::size_t slot, OpsmithTensor& tensor, nanobind::handle object);
   void add_number(std::size_t slot, OpsmithTensor& tensor, nanobind::handle object);
   DType dtype_for(const Plain& plain) const;
   void convert_plain();
@@ -49,9 +71,6 @@ class Inputs {
   bool any_tensor_ = false;
   Index elements_ = 0;
 };
-
-// The Python type of opsmith.Tensor.
-inline PyTypeObject* tensor_type = nullptr;
 
 // Makes the random ops' default (seed, counter) repeatable.
 void set_seed(Index seed);

@@ -73,7 +73,7 @@ class LayerCall {
       const VarInfo* variable = find_variable(info, items[item]);
       names.push_back(variable == nullptr ? "" : variable->name);
       if (variable == nullptr) {
-        inputs_.add_one(slot, item, items[item]);
+        inputs_.add_one(slot, call_.input(slot)[item], items[item]);
       } else {
         tensors[item] = variable->view();
       }

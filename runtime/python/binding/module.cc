@@ -23,7 +23,7 @@ using nb::literals::operator""_a;
 void bind_tensor(nb::module_& module) {
   auto type =
       nb::class_<Tensor>(
-          module, "Tensor", nb::is_final(),
+          module, "Tensor", nb::is_final(), nb::pooled(),
           "The native tensor. It shares the memory of the array that it is made from.")
           .def(
               "__init__",

@@ -1,0 +1,91 @@
+"""The formula cases under `jax.jit`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from cases import Case, Work
+
+jax.config.update("jax_enable_x64", True)
+
+
+def rms_norm(x: Any, weight: Any) -> Any:
+    return x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-6) * weight
+
+
+def add_rms_norm(x: Any, residual: Any, weight: Any) -> Any:
+    return rms_norm(x + residual, weight), x + residual
+
+
+def layer_norm(x: Any, weight: Any, bias: Any) -> Any:
+    centred = x - x.mean(-1, keepdims=True)
+    return centred * jax.lax.rsqrt((centred**2).mean(-1, keepdims=True) + 1e-5) * weight + bias
+
+
+def geglu(x: Any) -> Any:
+    gate, up = jnp.split(x, 2, -1)
+    return jax.nn.gelu(gate) * up
+
+
+def rotary(x: Any, cos: Any, sin: Any, interleaved: bool = False) -> Any:
+    a, b = (x[..., 0::2], x[..., 1::2]) if interleaved else jnp.split(x, 2, -1)
+    turned = [a * cos[:, None] - b * sin[:, None], b * cos[:, None] + a * sin[:, None]]
+    return jnp.stack(turned, -1).reshape(x.shape) if interleaved else jnp.concatenate(turned, -1)
+
+
+def cross_entropy(logits: Any, labels: Any) -> Any:
+    scores = jax.nn.log_softmax(logits)
+    picked = jnp.take_along_axis(scores, labels[:, None], -1)[:, 0]
+    return jnp.where(labels != -100, -0.9 * picked - 0.1 * scores.mean(-1), 0)
+
+
+def quantize_per_token(x: Any) -> Any:
+    scale = jnp.maximum(jnp.abs(x).max(-1, keepdims=True), 1e-10) / 127
+    return jnp.round(x / scale).astype(jnp.int8), scale
+
+
+OPS: dict[str, Callable[..., Any]] = {
+    **{
+        op.__name__: op
+        for op in (
+            rms_norm,
+            add_rms_norm,
+            layer_norm,
+            geglu,
+            rotary,
+            cross_entropy,
+            quantize_per_token,
+        )
+    },
+    "swiglu": lambda gate, up: jax.nn.silu(gate) * up,
+    "rotary_interleaved": lambda x, cos, sin: rotary(x, cos, sin, interleaved=True),
+    "soft_cap": lambda logits: 30 * jnp.tanh(logits / 30),
+    "linear_gelu": lambda x, weight, bias: jax.nn.gelu(x @ weight + bias, approximate=False),
+}
+
+
+def prepare(case: Case, engine: str) -> Work | None:
+    arrays = list(map(jnp.asarray, case.arrays()))
+    floats = [array for array in arrays if array.dtype == case.dtype]
+
+    def op(*inputs: Any) -> Any:
+        """Half types are computed in float32, as the other engines do."""
+        if case.dtype in ("float32", "float64"):
+            return OPS[case.op](*inputs, *arrays[len(floats) :])
+        return OPS[case.op](*(x.astype(jnp.float32) for x in inputs)).astype(case.dtype)
+
+    def both(upstream: Any, *inputs: Any) -> Any:
+        out, pull_back = jax.vjp(op, *inputs)
+        return pull_back(upstream), out
+
+    if not case.with_backward:
+        forward = jax.jit(op)
+        return lambda: jax.block_until_ready(forward(*floats))
+    upstream = jax.tree.map(
+        lambda out: jnp.asarray(case.upstream(out.shape)), jax.eval_shape(op, *floats)
+    )
+    compiled = jax.jit(both)
+    return lambda: jax.block_until_ready(compiled(upstream, *floats))[0]
