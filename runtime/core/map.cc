@@ -53,7 +53,7 @@ void run_tail(const OpsmithMap& map, const OpsmithStream* streams, Index row, In
   for (int i = 0; i < operands; ++i) {
     const OpsmithStream stream = padded[i] = streams[i];
     padded[i].data = stream.item == 0 ? address(stream) : vectors[i].bytes.data();
-    if (stream.item == 0 || map.operands[i].role != kOpsmithRead) continue;
+    if (stream.item == 0 || (map.operands[i].role != kOpsmithRead && !stream.wide)) continue;
     // Spare lanes repeat a real element, so that they can fail no check that it passes.
     visit_bits(stream.item,
                [&]<typename T>(T /*unused*/) { splat<T>(address(stream), vectors[i]); });

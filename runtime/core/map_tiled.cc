@@ -16,7 +16,9 @@ namespace {
 constexpr Index kTile = 1024;
 // A row this long is worth a call of the loop; shorter ones are gathered, many to a tile.
 constexpr Index kLongRow = 24;
-constexpr Index kBufferBytes = kTile * 8;
+// Where no buffer has to hold more than one row, a tile may be this many rows of this length.
+constexpr Index kMostRows = 32;
+constexpr Index kLongestRow = 8192;
 
 // How the elements of one row of a tile lie.
 enum class Access { kDense, kConstant, kEveryOther, kTable };
@@ -134,12 +136,20 @@ class TiledPass {
   void choose_tile() {
     const Span<Index> shape = walk_.shape();
     int cut = walk_.rank() - 1;
-    by_rows_ = cut > 0 && shape[cut] >= kLongRow && shape[cut] <= kTile / 2;
+    const bool unbuffered =
+        cut > 0 && std::ranges::all_of(tracks_, [&](const Track& track) {
+          return track.strides[cut - 1] == 0 || (!track.summed && (track.strides[cut] | 1) == 1);
+        });
+    by_rows_ =
+        cut > 0 && shape[cut] >= kLongRow && shape[cut] <= (unbuffered ? kLongestRow : kTile / 2);
     if (by_rows_) inner_ = shape[cut--];
     if (shape.back() < kLongRow) {
       for (; cut > 0 && inner_ * shape[cut] <= kTile / 2; --cut) inner_ *= shape[cut];
     }
-    const Index step = std::min(shape[cut], kTile / inner_);
+    Index step = kTile / inner_;
+    if (by_rows_ && unbuffered) step = std::clamp<Index>(walk_.size() / inner_ / 16, 1, kMostRows);
+    step = std::min(step, shape[cut]);
+    buffer_bytes_ = (std::max(inner_, kTile) + 7) / 8 * 64;
     walk_.set_tile(cut, step, step * inner_ * (map_.cost + 1) + 100);
     for (std::size_t i = 0; i < tracks_.size(); ++i) {
       choose_access(operands_[i], tracks_[i], by_rows_ ? cut + 1 : cut, by_rows_ ? inner_ : step);
@@ -188,7 +198,7 @@ class TiledPass {
   }
 
   void run_tiles(Walk::Tiles& tiles) const {
-    const memory::Block memory(memory::allocate(std::ssize(tracks_) * kBufferBytes));
+    const memory::Block memory(memory::allocate(std::ssize(tracks_) * buffer_bytes_));
     auto* buffers = static_cast<char*>(memory.get());
     std::array<OpsmithStream, kMaxOperands> streams;
     std::array<Loaded, kMaxOperands> loaded;
@@ -203,6 +213,8 @@ class TiledPass {
       for (std::size_t i = 0; i < tracks_.size(); ++i) {
         if (is_direct(i)) {
           streams[operands_[i].slot].data = address(i, tiles);
+        } else if (adds_rows(i)) {
+          std::fill_n(buffers + i * buffer_bytes_, inner_ * streams[operands_[i].slot].item, 0);
         } else if (!operands_[i].written) {
           load(i, tiles, tile, buffers, loaded[i]);
         }
@@ -218,16 +230,21 @@ class TiledPass {
     return operands_[i].access == Access::kDense && !tracks_[i].summed;
   }
 
+  // Whether the loop itself adds up the rows of a tile, in one row of the buffer.
+  bool adds_rows(std::size_t i) const {
+    return by_rows_ && tracks_[i].summed && operands_[i].row_stride == 0;
+  }
+
   char* address(std::size_t i, const Walk::Tiles& tiles) const {
     return static_cast<char*>(tracks_[i].tensor->data) + tiles.origin(i) * operands_[i].item;
   }
 
   OpsmithStream stream(std::size_t i, char* buffers) const {
     const Operand& operand = operands_[i];
-    char* buffer = buffers + i * kBufferBytes;
+    char* buffer = buffers + i * buffer_bytes_;
     const DType dtype = dtype_of(*tracks_[i].tensor);
     const auto item = static_cast<int>(item_size(tracks_[i].summed ? accumulator(dtype) : dtype));
-    if (tracks_[i].summed) return {buffer, -1, inner_ * item, item, true};
+    if (tracks_[i].summed) return {buffer, -1, adds_rows(i) ? 0 : inner_ * item, item, true};
     if (is_direct(i)) return {nullptr, -1, operand.row_stride * item, item, false};
     const Index stride = operand.row_stride == 0 ? 0 : pitch(operand) * item;
     if (operand.access == Access::kConstant) return {buffer, 0, stride, 0, false};
@@ -247,8 +264,9 @@ class TiledPass {
     if (operand.partner < 0) return;
     visit_bits(operand.item, [&]<typename T>(T /*unused*/) {
       auto* tensor = reinterpret_cast<T*>(address(i, tiles));
-      auto* own = reinterpret_cast<T*>(buffers + i * kBufferBytes);
-      auto* other = reinterpret_cast<T*>(buffers + std::max(operand.partner - 1, 0) * kBufferBytes);
+      auto* own = reinterpret_cast<T*>(buffers + i * buffer_bytes_);
+      auto* other =
+          reinterpret_cast<T*>(buffers + std::max(operand.partner - 1, 0) * buffer_bytes_);
       for (Index row = 0, step = pitch(operand); row < rows; ++row) {
         move(tensor + row * operand.row_stride, own + row * step, other + row * step);
       }
@@ -277,12 +295,12 @@ class TiledPass {
     }
     const auto add = [&](const auto* values) {
       double* totals = track.totals_of(tiles.part()) + tiles.origin(i);
-      for (Index row = 0; row < tile.rows; ++row) {
+      for (Index row = 0; row < (adds_rows(i) ? 1 : tile.rows); ++row) {
         add_to_totals(operand, values + row * inner_, tile.count,
                       totals + row * operand.row_stride);
       }
     };
-    const char* buffer = buffers + i * kBufferBytes;
+    const char* buffer = buffers + i * buffer_bytes_;
     dtype_of(*track.tensor) == DType::kFloat64 ? add(reinterpret_cast<const double*>(buffer))
                                                : add(reinterpret_cast<const float*>(buffer));
   }
@@ -293,6 +311,7 @@ class TiledPass {
   std::span<Operand> operands_;
   bool in_place_ = false;
   bool by_rows_ = false;
+  Index buffer_bytes_ = 0;
   Index inner_ = 1;  // The elements of a tile for each index of its first dim.
   Span<Index> shape_;
   Walk walk_;

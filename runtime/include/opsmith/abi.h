@@ -203,7 +203,8 @@ typedef struct OpsmithStream {
   int64_t mask;
   int64_t stride;  // In bytes, from one row to the next.
   int32_t item;    // The bytes in an element; 0 if the mask is.
-  bool wide;       // Store float32 instead of a half type, because the host will sum the values.
+  // The host is summing this output. Store float32 for a half type, and if the stride is 0, add.
+  bool wide;
 } OpsmithStream;
 
 enum OpsmithMapRole {

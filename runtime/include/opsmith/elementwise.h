@@ -116,11 +116,25 @@ struct Extent : OpsmithTensor {
 
 inline Operand<bool, kOpsmithSpan> spans(const Extent& extent) { return {&extent}; }
 
+template <int N>
+simd::Vec<bool, N> lanes_between(Index first, Index end) {
+  using Lane = typename simd::Vec<bool, N>::Lane;
+  const auto lane = simd::iota<Lane, N>();
+  return (lane >= static_cast<Lane>(first)) & (lane < static_cast<Lane>(end));
+}
+
+template <typename T, typename Vector, int N>
+void add_to(T* totals, Vector values, simd::Vec<bool, N> live) {
+  const auto counted = simd::where(live, simd::cast<T>(values), simd::Vec<T, N>(0));
+  simd::store(totals, simd::load<N>(totals) + counted);
+}
+
 // Where one operand stands in a pass of N lanes.
 template <typename T, int N, OpsmithMapRole kRole>
 class Cursor {
  public:
-  Cursor(const OpsmithStream& stream, Index position) : stream_(stream), position_(position) {}
+  Cursor(const OpsmithStream& stream, Index position, simd::Vec<bool, N> live)
+      : live_(live), stream_(stream), position_(position) {}
 
   explicit operator bool() const { return stream_.data != nullptr; }
 
@@ -130,14 +144,17 @@ class Cursor {
 
   template <typename Vector>
   void store(Vector values) const {
-    if (kIsHalf<T> && kRole == kOpsmithSum && stream_.wide) {
-      simd::store(static_cast<Acc<T>*>(stream_.data) + position_, values);
-    } else {
-      simd::store(static_cast<T*>(stream_.data) + position_, values);
+    if constexpr (kRole == kOpsmithSum && kIsFloat<T>) {
+      if (stream_.wide) {
+        auto* target = static_cast<Acc<T>*>(stream_.data) + position_;
+        return stream_.stride == 0 ? add_to(target, values, live_) : simd::store(target, values);
+      }
     }
+    simd::store(static_cast<T*>(stream_.data) + position_, values);
   }
 
  private:
+  simd::Vec<bool, N> live_;  // The lanes that no other vector of the row has counted.
   OpsmithStream stream_;
   Index position_;
 };
@@ -151,15 +168,18 @@ template <int N, typename Body, typename... Cursors, int... kIndices>
   const Body body = shared;
   OpsmithStream streams[] = {given[kIndices]...};
   const Index last = count - N;
+  simd::Vec<bool, N> live(true);
   for (Index i = 0;;) {
     do {
-      body(Cursors(streams[kIndices], i)...);
+      body(Cursors(streams[kIndices], i, live)...);
       i += N;
     } while (i <= last);
     if (i != count) {
+      live = lanes_between<N>(i - last, N);
       i = last;
     } else if (--rows != 0) {
       i = 0;
+      live = simd::Vec<bool, N>(true);
       (next_row(streams[kIndices].data, given[kIndices].stride), ...);
     } else {
       return;

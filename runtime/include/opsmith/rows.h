@@ -56,12 +56,7 @@ struct RowCursor {
   template <typename V>
   void store(const At<N>& at, V values) const {
     if constexpr (kMaySum) {
-      if (wide) {
-        auto* totals = reinterpret_cast<Acc<T>*>(data) + at.index;
-        const auto counted =
-            simd::where(at.live, simd::cast<Acc<T>>(values), decltype(load(at))(0));
-        return simd::store(totals, simd::load<N>(totals) + counted);
-      }
+      if (wide) return add_to(reinterpret_cast<Acc<T>*>(data) + at.index, values, at.live);
     }
     simd::store(data + at.index, values);
   }
@@ -99,7 +94,8 @@ class Row {
   simd::Vec<bool, N> live;
 
   Row(const OpsmithRowRun& run, Index rows_left)
-      : live(run.across && rows_left < N ? lanes_between(0, rows_left) : simd::Vec<bool, N>(true)),
+      : live(run.across && rows_left < N ? lanes_between<N>(0, rows_left)
+                                         : simd::Vec<bool, N>(true)),
         run_(run) {}
 
   bool across() const { return run_.across; }
@@ -157,12 +153,6 @@ class Row {
  private:
   static constexpr Index kBlock = 64 * Index{N};
 
-  static simd::Vec<bool, N> lanes_between(Index first, Index end) {
-    using Lane = typename simd::Vec<bool, N>::Lane;
-    const auto lane = simd::iota<Lane, N>();
-    return (lane >= static_cast<Lane>(first)) & (lane < static_cast<Lane>(end));
-  }
-
   Index width() const { return run_.across ? N : 1; }
 
   template <typename Body, typename... Reductions>
@@ -181,7 +171,7 @@ class Row {
       Index stop = next + kBlock < whole ? next + kBlock : whole;
       if (next == whole) {
         at.index = end < N ? 0 : end - N;
-        at.live = lanes_between(whole - at.index, end - at.index);
+        at.live = lanes_between<N>(whole - at.index, end - at.index);
         stop = end;
       }
       do {

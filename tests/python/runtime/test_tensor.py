@@ -1,7 +1,6 @@
 import gc
 import pickle
 
-import ml_dtypes  # noqa: F401
 import numpy as np
 import pytest
 
