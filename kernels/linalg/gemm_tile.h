@@ -35,7 +35,7 @@ OPSMITH_INLINE void multiply_tile(const Matrix<const T>& a, const T* b, Index b_
   const T* column = a.data;
   const Index a_stride = a.row_stride;
   const Index a_step = a.col_stride;
-#pragma GCC unroll 2
+#pragma GCC unroll 4
   for (Index left = a.cols; left != 0; --left) {
     V row[kVectors];
     unroll<kVectors>([&](Index v) {

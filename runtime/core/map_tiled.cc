@@ -8,6 +8,7 @@
 #include "core/arena.h"
 #include "core/error.h"
 #include "core/map.h"
+#include "core/shuffles.h"
 #include "core/walk.h"
 
 namespace opsmith {
@@ -47,12 +48,11 @@ struct Tile {
 };
 
 template <typename T>
-void gather(const Operand& operand, const T* __restrict source, Index count, T* __restrict target,
-            T* __restrict second) {
+void gather(const Operand& operand, const T* __restrict source, Index count, T* target, T* second) {
   if (operand.access == Access::kConstant) {
     std::fill_n(target, kVectorBytes / sizeof(T), *source);
   } else if (operand.partner != 0) {
-    for (Index i = 0; i < count; ++i) target[i] = source[2 * i], second[i] = source[2 * i + 1];
+    split_pairs(source, count, target, second);
   } else if (operand.access == Access::kEveryOther) {
     for (Index i = 0; i < count; ++i) target[i] = source[2 * i];
   } else {
@@ -62,10 +62,10 @@ void gather(const Operand& operand, const T* __restrict source, Index count, T* 
 }
 
 template <typename T>
-void scatter(const Operand& operand, const T* __restrict source, const T* __restrict second,
-             Index count, T* __restrict target) {
+void scatter(const Operand& operand, const T* source, const T* second, Index count,
+             T* __restrict target) {
   if (operand.partner != 0) {
-    for (Index i = 0; i < count; ++i) target[2 * i] = source[i], target[2 * i + 1] = second[i];
+    join_pairs(source, second, count, target);
   } else if (operand.access == Access::kEveryOther) {
     for (Index i = 0; i < count; ++i) target[2 * i] = source[i];
   } else {
@@ -149,7 +149,8 @@ class TiledPass {
     Index step = kTile / inner_;
     if (by_rows_ && unbuffered) step = std::clamp<Index>(walk_.size() / inner_ / 16, 1, kMostRows);
     step = std::min(step, shape[cut]);
-    buffer_bytes_ = (std::max(inner_, kTile) + 7) / 8 * 64;
+    // Buffers a multiple of 4 KiB apart would compete for the same sets of the cache.
+    buffer_bytes_ = (std::max(inner_, kTile) + 7) / 8 * 64 + 9 * Index{64};
     walk_.set_tile(cut, step, step * inner_ * (map_.cost + 1) + 100);
     for (std::size_t i = 0; i < tracks_.size(); ++i) {
       choose_access(operands_[i], tracks_[i], by_rows_ ? cut + 1 : cut, by_rows_ ? inner_ : step);
