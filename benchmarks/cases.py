@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -88,7 +89,7 @@ def _formula_shapes() -> Iterator[tuple[str, tuple[Shape, ...], str]]:
 
 
 def all_cases() -> list[Case]:
-    layers = [shape for pair in zip(MLP, MLP[1:], strict=False) for shape in (pair, pair[1:])]
+    layers = [shape for pair in itertools.pairwise(MLP) for shape in (pair, pair[1:])]
     return [
         Case("calls", "add", ((4,), (4,))),
         Case("calls", "chain", ((4,), (4,))),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+MANY = ("digits/opdefs/mish", "digits/opdefs/maxout", "llm/opdefs/rms_norm", "llm/opdefs/swiglu")
 FIRST_RESULT = """
 import sys, numpy as np, opsmith
 x = np.ones((64, 256), np.float32)
@@ -27,7 +29,9 @@ torch.compile(lambda x, w: x * torch.rsqrt((x * x).mean(-1, keepdim=True) + 1e-6
 def _seconds(code: str, *args: Path, **environment: Path) -> float:
     started = time.perf_counter()
     settings = os.environ | {name: str(value) for name, value in environment.items()}
-    subprocess.run([sys.executable, "-c", code, *args], env=settings, check=True)
+    subprocess.run(
+        [sys.executable, "-c", code, *args], env=settings, check=True, stdout=subprocess.DEVNULL
+    )
     return time.perf_counter() - started
 
 
@@ -52,6 +56,16 @@ def measure() -> Iterator[tuple[str, float]]:
         _seconds(call, digits, **cache)
         _edit(digits / "kernels/maxout.cc", "8 * args", "9 * args")
         yield "Edit an Eigen kernel to its new result", _seconds(call, digits, **cache)
+
+        (folder / "many/opdefs").mkdir(parents=True)
+        specs = [(EXAMPLES / f"{name}.yaml").read_text() for name in MANY]
+        for i in range(2500):
+            text = re.sub(r"^op: \w+", f"op: op{i}", specs[i % len(specs)])
+            (folder / f"many/opdefs/op{i}.yaml").write_text(text)
+        generate = "import sys, opsmith.cli; opsmith.cli.main(['generate', sys.argv[1]])"
+        yield "Generate 2,500 ops", _seconds(generate, folder / "many", **cache)
+        _edit(folder / "many/opdefs/op0.yaml", "20", "21")
+        yield "Again after one edit", _seconds(generate, folder / "many", **cache)
     imports = {
         "`import numpy`": "import numpy",
         "`import opsmith` and a first call": "import opsmith; opsmith.ops.add(1, 2)",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from typing import Any
 
@@ -27,7 +28,7 @@ def prepare(case: Case, engine: str) -> Work | None:
     names = ["x", *(f"t{i}" for i in range(CHAIN if case.op == "chain" else 1))]
     nodes = [
         helper.make_node(operator, [source, *list(feed)[1:]], [target], **attrs)
-        for source, target in zip(names, names[1:], strict=False)
+        for source, target in itertools.pairwise(names)
     ]
     float32 = helper.np_dtype_to_tensor_dtype(feed["x"].dtype)
     inputs = [

@@ -44,10 +44,12 @@ def main(engine: str, groups: str, pattern: str, path: str) -> None:
     module = importlib.import_module(f"with_{engine.partition('.')[0]}")
     results = {}
     for case in all_cases():
-        if case.group in groups.split(",") and re.search(pattern, f"{case.group} {case.name}"):
-            if work := module.prepare(case, engine):
-                first = fingerprint(work())
-                results[case] = (seconds_per_call(work), first)
+        is_wanted = case.group in groups.split(",") and re.search(
+            pattern, f"{case.group} {case.name}"
+        )
+        if is_wanted and (work := module.prepare(case, engine)):
+            first = fingerprint(work())
+            results[case] = (seconds_per_call(work), first)
     Path(path).write_bytes(pickle.dumps(results))
 
 

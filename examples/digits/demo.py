@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 
 import numpy as np
-from sklearn.datasets import load_digits  # type: ignore[import-untyped]
+from sklearn.datasets import load_digits
 
 import opsmith
 from opsmith import cli, layers

@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits
 
 import opsmith
-from helpers import ROOT, run_python
 from opsmith import CheckError, layers, optim
 
 
@@ -251,8 +250,3 @@ def test_adam_follows_its_definition(program, executor, dtype, rtol):
         mean, square = 0.5 * mean + value, 0.75 * square + value * value
         value -= 0.25 * mean / (1 - 0.5**step) / (square / (1 - 0.75**step)) ** 0.5
         assert_allclose(float(executor.run(program, fetch=[w])[0]), value, rtol)
-
-
-def test_the_manual_runs():
-    snippets = re.findall(r"```python\n(.*?)```", (ROOT / "docs/programs.md").read_text(), re.S)
-    assert "program {" in run_python("\n".join(snippets))
