@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(opsmith LANGUAGES CXX)
 
-option(OPSMITH_PYTHON "Build the Python module" ON)
+option(OPSMITH_PYTHON "Build the Python module" ${PROJECT_IS_TOP_LEVEL})
 option(OPSMITH_TESTS "Build the C++ tests" OFF)
 option(OPSMITH_WERROR "Treat warnings as errors" OFF)
 

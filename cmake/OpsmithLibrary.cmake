@@ -6,6 +6,8 @@ set(OPSMITH_BUILTIN_SPECS ${_opsmith_root}/opdefs CACHE INTERNAL "")
 set(OPSMITH_SDK_DIR ${_opsmith_root}/runtime/include CACHE INTERNAL "")
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+# In the cache, since the functions below may be called from a parent directory.
+set(OPSMITH_INTERPRETER ${Python_EXECUTABLE} CACHE INTERNAL "")
 find_package(Eigen3 REQUIRED NO_MODULE)
 
 function(_opsmith_native_level result)
@@ -60,7 +62,7 @@ function(_opsmith_generate specs kernels generated result)
                ${OPSMITH_CODEGEN_DIR}/opsmith_codegen/*.py ${OPSMITH_CODEGEN_DIR}/opsmith_codegen/*.j2)
   execute_process(
     COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${OPSMITH_CODEGEN_DIR}
-            ${Python_EXECUTABLE} -m opsmith_codegen ${arguments} --kernels ${kernels}
+            ${OPSMITH_INTERPRETER} -m opsmith_codegen ${arguments} --kernels ${kernels}
     OUTPUT_VARIABLE units RESULT_VARIABLE status)
   if(NOT status EQUAL 0)
     message(FATAL_ERROR "opsmith could not generate the library from ${specs}")
@@ -169,7 +171,7 @@ function(opsmith_add_tests name)
   set_target_properties(${name}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
   set(trials ${CMAKE_CURRENT_BINARY_DIR}/${name}_trials)
-  add_test(NAME ${name}_trials COMMAND ${Python_EXECUTABLE} -m opsmith.testing.export ${specs} ${trials})
+  add_test(NAME ${name}_trials COMMAND ${OPSMITH_INTERPRETER} -m opsmith.testing.export ${specs} ${trials})
   add_test(NAME ${name}_conformance COMMAND ${name}_tests --gtest_brief=1)
   set_tests_properties(${name}_trials PROPERTIES FIXTURES_SETUP ${name}_trials)
   set_tests_properties(${name}_conformance PROPERTIES FIXTURES_REQUIRED ${name}_trials

@@ -92,6 +92,7 @@ def test_importing_beside_the_frameworks(first, others):
         with opsmith.Program() as program:
             total = opsmith.layers.sum(opsmith.layers.data("x", [None]) * 2)
         copy = opsmith.Program.from_bytes(program.to_bytes())
-        print(opsmith.Executor("cpu").run(copy, {{"x": numpy.ones(10**6, "f")}}, [total.name])[0].item())
+        feed = {{"x": numpy.ones(10**6, "f")}}
+        print(opsmith.Executor("cpu").run(copy, feed, [total.name])[0].item())
     """
     assert run_python(code) == "2000000.0\n"
