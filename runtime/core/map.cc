@@ -146,6 +146,7 @@ void run_loop(const OpsmithMap& map, const OpsmithStream* streams, Index count, 
 
 [[gnu::flatten]] int run_map(const OpsmithContext* context, const OpsmithMap* map) noexcept {
   return serve(*context, [&] {
+    check_operand_count(map->operand_count);
     FlatPass flat(*map);
     if (flat.prepare()) {
       flat.run(*context);

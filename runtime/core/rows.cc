@@ -114,8 +114,9 @@ class RowPass {
           std::clamp<Index>(kBufferedElements / 2 / buffered / rows_.lanes, 1, kMostRows);
       return std::min(groups * rows_.lanes, available);
     }
-    const Index shared =
-        walk_.size() * cost < kParallelWork ? available : walk_.size() / (4 * context_.threads);
+    const Index shared = walk_.size() * cost < kParallelWork
+                             ? available
+                             : walk_.size() / (Index{4} * context_.threads);
     return std::max<Index>(std::min({kMostRows, kBufferedElements / buffered, shared, available}),
                            1);
   }
@@ -222,7 +223,10 @@ class RowPass {
 }  // namespace
 
 int run_rows(const OpsmithContext* context, const OpsmithRows* rows) noexcept {
-  return serve(*context, [&] { RowPass(*context, *rows).run(); });
+  return serve(*context, [&] {
+    check_operand_count(rows->operand_count);
+    RowPass(*context, *rows).run();
+  });
 }
 
 }  // namespace opsmith

@@ -5,11 +5,19 @@
 #include <span>
 
 #include "core/allocator.h"
+#include "core/error.h"
 #include "core/layout.h"
 
 namespace opsmith {
 
-inline constexpr int kMaxOperands = 64;
+// A pass keeps the state of its operands on the stack.
+inline constexpr int kMaxOperands = 256;
+
+inline void check_operand_count(int count) {
+  if (count <= kMaxOperands) return;
+  fail("one loop of the formula uses ", count, " tensors and slices, but the limit is ",
+       kMaxOperands, "; split it into several ops");
+}
 
 using Dims = std::array<Index, OPSMITH_MAX_RANK>;
 

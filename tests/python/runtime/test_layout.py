@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import opsmith
-from helpers import FLOATING
+from helpers import FLOATING, write_library
 from opsmith import ops
 
 rng = np.random.default_rng(0)
@@ -145,6 +145,26 @@ def test_an_updated_input_may_overlap_nothing():
     ):
         ops.sgd(x[:4], x[3:7], 0.1)
     assert (x == 1).all()
+
+
+def test_one_loop_may_read_more_slices_than_an_op_may_have_inputs(tmp_path):
+    taps = 70
+    spec = f"""
+        op: moving_sum
+        types:
+          T: [float32]
+        inputs:
+          x: T[N + {taps - 1}]
+        outputs:
+          out: T[N]
+        formula: {" + ".join(f"x[{i}:N + {i}]" for i in range(taps))}
+        grad: none
+    """
+    moving_sum = opsmith.build(write_library(tmp_path, moving_sum=spec)).moving_sum
+    for count in (taps + 4, 5000):
+        x = rng.integers(-9, 9, count).astype(np.float32)
+        for view in (x, x[::-1]):
+            assert (moving_sum(view) == np.convolve(view, np.ones(taps), "valid")).all()
 
 
 @pytest.mark.slow
