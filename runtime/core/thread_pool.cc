@@ -211,7 +211,8 @@ void parallel_for(int threads, Index count, Index cost, RangeFn body, const void
   if (__builtin_mul_overflow(count, std::max<Index>(cost, 1), &work)) work = INT64_MAX;
   if (threads == 1 || count == 1 || work < kParallelWork) return body(closure, 0, count);
 
-  threads = static_cast<int>(std::min({Index{threads}, count, work / (kParallelWork / 2)}));
+  threads =
+      static_cast<int>(std::min<Index>({threads, kMaxThreads, count, work / (kParallelWork / 2)}));
   const Index each = std::clamp<Index>(work / (4 * kParallelWork) / threads, 1, kChunksPerThread);
   const Job job{body, closure, count, std::min(count, each * threads)};
   if (pool != nullptr && pool->try_run(job, threads)) return;
