@@ -12,12 +12,28 @@
 namespace opsmith {
 
 class Error : public std::runtime_error {
+ public:
   using std::runtime_error::runtime_error;
 };
 
 // A caller's mistake: an argument, a name or a program that breaks a rule.
 class CheckError : public Error {
+ public:
   using Error::Error;
+};
+
+// A CheckError for a rule of a spec. It reads "message  [file:line]".
+class RuleError : public CheckError {
+ public:
+  RuleError(const std::string& message, const char* where)
+      : CheckError(message + "  [" + where + "]"), length_(message.size()), where_(where) {}
+
+  std::string_view message() const { return {what(), length_}; }
+  const char* where() const { return where_; }
+
+ private:
+  std::size_t length_;
+  const char* where_;
 };
 
 // The forms that values take in messages. A shape reads "[?, 3]" if its first dim is unknown.

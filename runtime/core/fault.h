@@ -39,6 +39,10 @@ int serve(const OpsmithContext& context, const Body& body) noexcept {
     return 0;
   } catch (const std::bad_alloc&) {
     report(context.reporter, {"there is not enough memory"});
+  } catch (const RuleError& error) {
+    // The position is that of the called op's rule, in place of the caller's own.
+    report(context.reporter, {"{}", error.where()},
+           {Text(error.message().data(), std::ssize(error.message()))});
   } catch (const std::exception& error) {
     report(context.reporter, {"{}"}, {error.what()});
   }

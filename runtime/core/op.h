@@ -78,11 +78,11 @@ class Op {
     return (wanted & ~inputs_[input].unread_by) != 0 || inputs_[input].mutated;
   }
 
-  // Throws a CheckError: "name: message  [where]".
+  // Throws a RuleError: "name: message  [where]".
   template <typename... Parts>
   [[noreturn, gnu::cold, gnu::noinline]] void refuse(const char* where,
                                                      const Parts&... message) const {
-    fail(name(), ": ", message..., "  [", where, "]");
+    throw RuleError(cat(name(), ": ", message...), where);
   }
 
  private:

@@ -23,7 +23,6 @@ class Layout {
 
   [[gnu::noinline]] void make(const CpuContext& ctx, DType dtype, Index item, Span<Index> shape,
                               bool wanted) {
-    if (shape.size() > OPSMITH_MAX_RANK) ctx.fail("the formula makes a value of shape {}", {shape});
     set_shape(shape);
     Index bytes = item;
     for (const Index dim : shape) {
@@ -111,7 +110,7 @@ class Layout {
 
  private:
   void set_shape(Span<Index> shape) {
-    if (shape.size() > OPSMITH_MAX_RANK) throw Absent{};
+    if (shape.size() > OPSMITH_MAX_RANK) throw TooManyDims{};
     tensor_.rank = static_cast<int>(shape.size());
     tensor_.strides = nullptr;
     std::uint64_t size = 1;

@@ -1,6 +1,8 @@
 // How code in an op library reports an error to its host.
 #pragma once
 
+#include <exception>
+
 #include "opsmith/abi.h"
 #include "opsmith/values.h"
 
@@ -11,6 +13,9 @@ struct Reported {};
 
 // Thrown when a kernel uses a tensor that is not there.
 struct Absent {};
+
+// Thrown when a value within a formula would have more dims than a tensor can.
+struct TooManyDims {};
 
 // A value shown in an error message: in place of a "{}", or by name after the text.
 struct Detail : OpsmithDetail {
@@ -50,9 +55,13 @@ int guard(OpsmithReporter* reporter, const Body& body) noexcept {
     report(reporter, {"the kernel used an optional input that is absent, a gradient that is not "
                       "wanted, or the data of an input that is not saved; test it first, as in "
                       "`if (args.bias)`"});
+  } catch (const TooManyDims&) {
+    report(reporter, {"a value within the formula has more than {} dims"}, {OPSMITH_MAX_RANK});
+  } catch (const std::exception& error) {
+    report(reporter, {"the kernel threw a C++ exception: {}"}, {error.what()});
   } catch (...) {
     // The host keeps the first fault, so this shows only if nothing more exact was reported.
-    report(reporter, {"the op threw a C++ exception"});
+    report(reporter, {"the kernel threw a C++ exception"});
   }
   return 1;
 }
