@@ -1,15 +1,9 @@
 // Helpers for the tests of operators and programs.
 #pragma once
 
-#include <gmock/gmock.h>
-
+#include "../refused.h"
 #include "core/tensor.h"
 #include "program/net_op.h"
-
-// Checks that a statement throws a CheckError whose message holds `text`.
-#define EXPECT_REFUSED(statement, text) \
-  EXPECT_THAT([&] { statement; },       \
-              ::testing::ThrowsMessage<::opsmith::CheckError>(::testing::HasSubstr(text)))
 
 namespace opsmith {
 
