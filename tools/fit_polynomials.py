@@ -183,7 +183,6 @@ def render() -> str:
         "template <typename T>",
         "struct Of;",
         "",
-        "// NOLINTBEGIN(modernize-avoid-c-arrays): <array> is slow to parse.",
     ]
     for ctype in SIGNIFICAND_BITS:
         lines += ["template <>", f"struct Of<{ctype}> {{"]
@@ -195,8 +194,7 @@ def render() -> str:
                 f"static constexpr {ctype} {polynomial.name}[] = {{{values}}};",
             ]
         lines += ["};", ""]
-    lines[-1] = "// NOLINTEND(modernize-avoid-c-arrays)"
-    return "\n".join([*lines, "", "}  // namespace opsmith::simd::coefficients", ""])
+    return "\n".join([*lines, "}  // namespace opsmith::simd::coefficients", ""])
 
 
 def main() -> None:

@@ -144,8 +144,8 @@ void Call::finish_outputs() {
 const OpsmithKernel& Call::kernel(Place place) const {
   const std::span kernels(op_->entry().kernels, op_->entry().kernel_count);
   // From the end, where the floats are.
-  for (auto kernel = kernels.rbegin(); kernel != kernels.rend(); ++kernel) {
-    if (kernel->dtypes == dtypes_ && kernel->device == place.device) return *kernel;
+  for (std::size_t i = kernels.size(); i-- > 0;) {
+    if (kernels[i].dtypes == dtypes_ && kernels[i].device == place.device) return kernels[i];
   }
   refuse_kernel(place);
 }

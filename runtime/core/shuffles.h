@@ -21,7 +21,6 @@ template <typename T>
   const Four<T> c = __builtin_shufflevector(in[2], in[3], 0, 4, 1, 5);
   const Four<T> d = __builtin_shufflevector(in[2], in[3], 2, 6, 3, 7);
   const Four<T> out[4] = {
-
       __builtin_shufflevector(a, c, 0, 1, 4, 5), __builtin_shufflevector(a, c, 2, 3, 6, 7),
       __builtin_shufflevector(b, d, 0, 1, 4, 5), __builtin_shufflevector(b, d, 2, 3, 6, 7)};
   for (int i = 0; i < 4; ++i) std::memcpy(target + i * target_stride, &out[i], sizeof(out[i]));

@@ -11,7 +11,7 @@
 namespace opsmith::python {
 namespace {
 
-using nb::literals::operator""_a;
+using namespace nb::literals;
 
 int index_of(const Program& program, nb::handle key, const char* what) {
   if (PyUnicode_Check(key.ptr())) return program.index(nb::cast<std::string_view>(key));

@@ -21,7 +21,7 @@ namespace {
 // Where each argument goes: the inputs, then the attrs, then `out` and `device`.
 class Signature {
  public:
-  static constexpr std::size_t kMostArguments = 4 * 64;
+  static constexpr std::size_t kMostArguments = 256;
   using Given = std::array<PyObject*, kMostArguments>;
 
   explicit Signature(const Op& op) : op_(op) {
@@ -279,7 +279,6 @@ nb::tuple call_vjp(nb::handle function, const nb::tuple& inputs, const nb::tuple
       .vjp(output_grads);
 }
 
-// NOLINTBEGIN(modernize-avoid-c-arrays): Python's API takes these.
 PyMemberDef members[] = {
     {"__vectorcalloffset__", T_PYSSIZET, offsetof(Function, call), READONLY, nullptr},
     {"__dictoffset__", T_PYSSIZET, offsetof(Function, dict), READONLY, nullptr},
@@ -305,7 +304,6 @@ PyType_Slot slots[] = {
            "<op %s>", reinterpret_cast<Function*>(self)->signature->op().type().c_str());
      })},
     {}};
-// NOLINTEND(modernize-avoid-c-arrays)
 
 }  // namespace
 

@@ -18,7 +18,7 @@
 namespace opsmith::python {
 namespace {
 
-using nb::literals::operator""_a;
+using namespace nb::literals;
 
 void bind_tensor(nb::module_& module) {
   auto type =
@@ -101,7 +101,7 @@ void bind_settings(nb::module_& module) {
 }  // namespace
 }  // namespace opsmith::python
 
-NB_MODULE(_core, module) {  // NOLINT: nanobind's macro.
+NB_MODULE(_core, module) {
   using namespace opsmith::python;
   // Ops and their functions are kept on purpose, for the life of the process.
   nb::set_leak_warnings(false);

@@ -14,7 +14,7 @@
 namespace opsmith::python {
 namespace {
 
-using nb::literals::operator""_a;
+using namespace nb::literals;
 using Shape = std::vector<std::optional<Index>>;
 using Handles = std::vector<const VariableHandle*>;
 

@@ -6,7 +6,6 @@ namespace opsmith::simd::coefficients {
 template <typename T>
 struct Of;
 
-// NOLINTBEGIN(modernize-avoid-c-arrays): <array> is slow to parse.
 template <>
 struct Of<float> {
   // exp(r) = 1 + r P(r), for |r| <= log(2) / 2; error 9.3e-08.
@@ -75,6 +74,5 @@ struct Of<double> {
       3.3958161245072391e-06,  -2.4865419204046847e-06, -4.5929870488611928e-07,
       5.6002938044836534e-07,  3.5307091199521621e-08,  -6.0768574444967143e-08};
 };
-// NOLINTEND(modernize-avoid-c-arrays)
 
 }  // namespace opsmith::simd::coefficients

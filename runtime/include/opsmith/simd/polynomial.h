@@ -49,7 +49,7 @@ OPSMITH_INLINE V sum_terms(V x, const Lane<V>* c) {
 }
 
 template <typename V, int Terms>
-OPSMITH_INLINE V polynomial(V x, const Lane<V> (&c)[Terms]) {  // NOLINT(modernize-avoid-c-arrays)
+OPSMITH_INLINE V polynomial(V x, const Lane<V> (&c)[Terms]) {
   return sum_terms<Terms, (Terms > 5)>(x, c);
 }
 
