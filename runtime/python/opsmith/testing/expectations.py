@@ -212,7 +212,7 @@ class Trials:
 
     def _differences(self, case: Case, upstream: Mapping[str, Any]) -> Iterator[Expected]:
         """Central differences of the oracle, at some elements of each input, away from kinks."""
-        spec, oracle = self._spec, Oracle(self._library)
+        spec, oracle = self._spec, Oracle(self._library, is_smooth=True)
         inputs = {name: widened(value) for name, value in case.inputs.items()}
         # The function is differentiated as if nothing were rounded.
         types = {
@@ -234,10 +234,9 @@ class Trials:
                         *(tensors_in(d[name]) for d in (moved, base, upstream)), strict=True
                     )
                 )
-                return (
-                    float(sum(((new - old) * widened(weight)).sum() for new, old, weight in pairs))
-                    / step
-                )
+                # An infinity that stays, as in a masked score, has not moved.
+                changes = (np.where(new == old, 0, new - old) * widened(w) for new, old, w in pairs)
+                return float(sum(change.sum() for change in changes)) / step
             finally:
                 array.flat[at] = before
 

@@ -45,6 +45,16 @@ def cast(x: Any, to: str) -> Any:
     return widened(x.astype(to))
 
 
+def _smooth_cast(x: Any, to: str) -> Any:
+    return cast(x, "float64" if to in FLOATING else to)
+
+
+def _reshape(x: Any, shape: Any) -> Any:
+    if {0, -1} <= set(np.ravel(shape)):
+        raise InvalidCaseError("NumPy cannot tell what -1 stands for beside a 0")
+    return np.reshape(x, shape)
+
+
 def _take(x: Any, indices: Any, axis: int = -1) -> Any:
     if ((indices < 0) | (indices >= x.shape[axis])).any():
         raise InvalidCaseError("an index is out of range")
@@ -54,7 +64,7 @@ def _take(x: Any, indices: Any, axis: int = -1) -> Any:
 
 _STRUCTURAL: dict[str, Callable[..., Any]] = {
     "cast": cast,
-    "reshape": lambda x, shape: np.reshape(x, shape),  # noqa: PLW0108
+    "reshape": _reshape,
     "broadcast_to": lambda x, shape: np.broadcast_to(x, shape),  # noqa: PLW0108
     "concat": lambda xs, axis=0: np.concatenate(xs, axis),
     "stack": lambda xs, axis=0: np.stack(xs, axis),
@@ -99,10 +109,14 @@ def complete_attrs(spec: Spec, given: Mapping[str, Any]) -> dict[str, Any]:
 class Oracle:
     """After `hold`, each `stop_gradient` gives what it gave before, for finite differences."""
 
-    def __init__(self, library: Library, nudge: float = 0) -> None:
-        """`nudge` scales what a formula rounds, to show which results lie at the edge of a step."""
+    def __init__(self, library: Library, nudge: float = 0, is_smooth: bool = False) -> None:
+        """`nudge` scales what a formula rounds, to show which results lie at the edge of a step.
+
+        With `is_smooth`, a cast to a float does not round, so that it has a slope.
+        """
         self._library = library
         self._nudge = nudge
+        self._structural = _STRUCTURAL | ({"cast": _smooth_cast} if is_smooth else {})
         self.kernel_scale = 0.0
         """The typical element of the largest result that a formula got from another op's kernel."""
         self._stopped: list[Any] = []
@@ -207,8 +221,8 @@ class Oracle:
             return next(self._held) if self._held else self._stopped[-1]
         if self._nudge and name in _ROUNDING and args and np.result_type(args[0]).kind == "f":
             args = [args[0] * (1 + self._nudge), *args[1:]]
-        if name in _STRUCTURAL:
-            return _STRUCTURAL[name](*args, **keywords)
+        if name in self._structural:
+            return self._structural[name](*args, **keywords)
         spec = self._library.builtin(name) if is_operator else self._library.find(name, caller)
         assert spec
         names = [tensor.name for tensor in spec.inputs] + [attr.name for attr in spec.attrs]
