@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -109,6 +110,9 @@ def main(argv: Sequence[str] | None = None) -> int:
                 "--check", action="store_true", help="print a diff and exit 1 if it is not current"
             )
     args = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A spec's text may hold what the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return int(args.run(args))
     except (GenerationError, Error, OSError) as error:

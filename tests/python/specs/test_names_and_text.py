@@ -2,11 +2,13 @@
 
 import inspect
 import math
+import os
 
 import numpy as np
 import pytest
 
 import opsmith
+from helpers import ROOT, run_python
 
 
 def test_defaults_read_back_bit_for_bit(features):
@@ -21,6 +23,13 @@ def test_defaults_read_back_bit_for_bit(features):
 
 def test_the_doc_reads_back(features):
     assert '"Quotes", a \\ backslash, ??/ a trigraph, */ and 中文.' in features.default.__doc__
+
+
+def test_show_escapes_what_the_terminal_cannot_print():
+    spec = ROOT / "tests/python/libraries/features/opdefs/default.yaml"
+    code = "from opsmith.cli import main; raise SystemExit(main())"
+    shown = run_python(code, "show", spec, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert r"\u4e2d\u6587" in shown
 
 
 def test_a_message_stays_text(features):
