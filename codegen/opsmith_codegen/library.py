@@ -123,12 +123,11 @@ class Library:
         if not self._own.paths:
             raise GenerationError(f"{layout.specs}: error: there are no .yaml specs here")
         wanted = [p for p in self._own.paths if not layout.only or p.samefile(layout.only)]
-        specs = list(filter(None, map(self._own.read, wanted)))
-        # The passes recurse as deeply as a formula's values depend on each other.
+        # The passes recurse as deeply as a spec's values depend on each other.
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
         try:
-            for spec in specs:
+            for spec in list(filter(None, map(self._own.read, wanted))):
                 with self._report.attempt():
                     self.compiled(spec, spec.position)
         finally:

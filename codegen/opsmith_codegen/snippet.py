@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -46,10 +47,16 @@ class Snippet:
         line, column = self._origins[min(start, len(self.text) - 1)]
         return replace(self.position, line=line, column=column, length=max(end - start, 1))
 
-    def _offset(self, line: int, utf8_column: int) -> int:
+    @cached_property
+    def _lines(self) -> list[tuple[int, bytes]]:
+        """Where each line starts in the text, and its bytes, which `ast` counts columns in."""
         lines = self.text.split("\n")
-        before = sum(len(earlier) + 1 for earlier in lines[: line - 1])
-        return before + len(lines[line - 1].encode()[:utf8_column].decode(errors="ignore"))
+        starts = itertools.accumulate((len(line) + 1 for line in lines), initial=0)
+        return [(start, line.encode()) for start, line in zip(starts, lines, strict=False)]
+
+    def _offset(self, line: int, utf8_column: int) -> int:
+        start, data = self._lines[min(line, len(self._lines)) - 1]
+        return start + len(data[:utf8_column].decode(errors="ignore"))
 
     def _bounds(self, node: ast.expr | ast.stmt | ast.keyword) -> tuple[int, int]:
         start = self._offset(node.lineno, node.col_offset)
@@ -71,7 +78,7 @@ class Snippet:
             with warnings.catch_warnings(action="ignore"):
                 module = ast.parse(self.text)
         except SyntaxError as error:
-            start = self._offset(min(error.lineno or 1, self.text.count("\n") + 1), 0)
+            start = self._offset(error.lineno or 1, 0)
             start += max((error.offset or 1) - 1, 0)
             raise Mistake(self.span(start, start), f"cannot read this: {error.msg}") from None
         except (RecursionError, MemoryError):

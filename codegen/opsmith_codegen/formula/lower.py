@@ -17,7 +17,7 @@ from opsmith_codegen.formula.frame import Frame, Value
 from opsmith_codegen.formula.graph import Column, Node
 from opsmith_codegen.formula.typing_rules import computed, plain
 from opsmith_codegen.sizes import build
-from opsmith_codegen.sizes.expr import BOOL, FLOAT, INT, SCALAR, Expr, Type
+from opsmith_codegen.sizes.expr import BOOL, FLOAT, INT, MAX_DEPTH, SCALAR, Expr, Type
 from opsmith_codegen.sizes.parse import FUNCTIONS
 from opsmith_codegen.snippet import Snippet
 
@@ -43,6 +43,9 @@ OPERATORS: dict[type[ast.AST], tuple[str, str]] = {
     ast.GtE: (">=", "greater_equal"),
 }
 """The symbol of each operator, and the built-in op that it stands for."""
+
+_LONGEST_SIZE = 1000
+"""A formula's sizes are copied into each use, so a few lines can double one many times over."""
 
 
 class Calls(Protocol):
@@ -134,7 +137,11 @@ class Reader:
             raise self.snippet.mistake(node, "this depends on the elements of a tensor", note)
         parser = self.frame.parser(self.b, self.snippet)
         named = self._with_named_tensors(node)
-        return self.b.spell_out(parser.typed(named, wanted) if wanted else parser.parse(named))
+        value = self.b.spell_out(parser.typed(named, wanted) if wanted else parser.parse(named))
+        if value.weight > _LONGEST_SIZE or value.depth > MAX_DEPTH:
+            note = "name its parts under `let`"
+            raise self.snippet.mistake(node, "this size is too long when written out", note)
+        return value
 
     def _with_named_tensors(self, node: ast.expr) -> ast.expr:
         """Lets a size expression take `.shape` of any value, by giving that value a name."""

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from opsmith_codegen.diagnostics import AlreadyReportedError, Mistake, Position, Report
 from opsmith_codegen.dtypes import DTYPES
 from opsmith_codegen.sizes import build
-from opsmith_codegen.sizes.expr import Expr
+from opsmith_codegen.sizes.expr import MAX_DEPTH, Expr
 from opsmith_codegen.sizes.parse import CONSTANTS, SizeParser, unknown_name
-from opsmith_codegen.snippet import Snippet
+from opsmith_codegen.snippet import MAX_NESTING, Snippet
 
 
 def check_name(name: str, position: Position) -> None:
@@ -70,7 +70,9 @@ class Scope:
             entry.meaning = None
             self._reading.add(name)
             with self.report.attempt():
-                entry.meaning = read()
+                if len(self._reading) > MAX_NESTING or (value := read()).depth > MAX_DEPTH:
+                    raise Mistake(entry.position, f"'{name}' nests too deeply, through `let`")
+                entry.meaning = value
             self._reading.remove(name)
         if not isinstance(entry.meaning, Expr):
             raise AlreadyReportedError

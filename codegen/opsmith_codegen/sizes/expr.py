@@ -43,6 +43,8 @@ INTS = Type("list", INT)
 
 Value = bool | int | float | str | None
 SYMBOLS = ("input", "attr", "dim")
+MAX_DEPTH = 200
+"""The emitters recurse through an expression, within Python's usual limit."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,6 +73,11 @@ class Expr:
     def weight(self) -> int:
         """How many nodes it takes to write out."""
         return 1 if self.op == "let" else 1 + sum(arg.weight for arg in self.args)
+
+    @cached_property
+    def depth(self) -> int:
+        """How far its nodes nest, those of each `let` included."""
+        return 1 + max((arg.depth for arg in self.args), default=0)
 
     @cached_property
     def symbols(self) -> tuple[Expr, ...]:

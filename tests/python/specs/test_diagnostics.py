@@ -220,6 +220,24 @@ def test_a_spec_past_the_limits(text, phrase, tmp_path, capsys):
     assert phrase in check(write_library(tmp_path, f=text), capsys)
 
 
+LETS = [f"  a{i + 1}: a{i} + D\n" for i in range(1500)]
+
+
+@pytest.mark.parametrize(
+    ("formula", "lets", "phrase"),
+    [
+        ("n = D; " + "n = n * n + D; " * 40 + "out = x * n", [], "size is too long"),
+        ("n = D; " + "n = n + D; " * 490 + "out = x * n", [], "size is too long"),
+        ("x * a1500", LETS, "nests too deeply"),
+        ("x * a1500", LETS[::-1], "nests too deeply"),
+    ],
+    ids=["doubling", "deep", "lets", "lets in reverse"],
+)
+def test_a_size_that_grows_through_names(formula, lets, phrase, tmp_path, capsys):
+    text = with_formula(formula) + "let:\n  a0: D\n" + "".join(lets)
+    assert phrase in check(write_library(tmp_path, f=text), capsys)
+
+
 def test_a_file_that_is_not_utf8(tmp_path, capsys):
     (tmp_path / "f.yaml").write_bytes((WHOLE + "doc: Größe\n").encode("latin-1"))
     assert "f.yaml:9:1: error: this file is not UTF-8" in check(tmp_path / "f.yaml", capsys)
