@@ -194,6 +194,9 @@ def by_rows(writer: StageWriter) -> list[str]:
             rows.loop(step)
         else:
             rows.move(step)
+    if not writer.operands:
+        # A check on `arange` alone touches no tensor, but a pass needs an operand.
+        writer.operands["/*unused*/"] = "sdk::scratch<bool>().per_row()"
     nodes = fused_nodes(writer.stage.roots)
     steps = sum(line.startswith("row.") for line in rows.body)
     reductions = sum(node.op == "reduce" for node in nodes)

@@ -146,12 +146,12 @@ def elementwise(writer: StageWriter) -> list[str]:
         known[leaf] = (name, ATOM)
     writer.write_stores(stage.stores, known, body, writer.target, at="")
 
-    # The operands tell the host what to loop over, unless all that is written is a sum.
+    # The operands tell the host what to loop over, unless there are none or it writes only sums.
     is_implied = (
         any(store.target and not store.is_summed for store in stage.stores)
         and not writer.may_be_unwanted
     )
-    if (
+    if not writer.operands or (
         not is_implied
         and any(n.op == "broadcast" and not is_leaf(n) for n in nodes)
         and any(s.is_summed for s in stage.stores)

@@ -75,8 +75,11 @@ def _algebra(b: Builder, node: Node) -> Node:
     name = node.data.name
     x, y = (*node.args, node.args[0])[:2]
     is_real = all(map(is_float, x.dtype))
-    if is_real and x.op == y.op == "const" and name in _FOLDED and (y.data or name != "divide"):
-        return b.convert(b.constant(_FOLDED[name](float(x.data), float(y.data))), node.dtype)
+    if x.op == y.op == "const" and name in _FOLDED and (y.data or name != "divide"):
+        if is_real:
+            return b.convert(b.constant(_FOLDED[name](float(x.data), float(y.data))), node.dtype)
+        if set(node.dtype) == {"bool"}:
+            return b.constant(_FOLDED[name](x.data, y.data))
     match name:
         case "negative" | "invert" if x.applies(name):
             return x.args[0]

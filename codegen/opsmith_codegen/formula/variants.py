@@ -83,6 +83,10 @@ def plan_variant(
     values = dict(zip(results, simple, strict=False))
     pairs = iter(simple[len(results) :])
     guards = [replace(guard, condition=next(pairs), shown=next(pairs)) for guard in guards]
+    for guard in guards:
+        if guard.condition.equals(False) and all(guard.applies):
+            raise Mistake(guard.position, guard.message or f"{guard.name} never has {guard.text}")
+    guards = [guard for guard in guards if not guard.condition.equals(True)]
     plan = make_plan(b, [(spec.tensors[name], value) for name, value in values.items()], guards)
     return Variant(b.condition, tuple(b.checks.values()), plan, formula_text(spec, b.graph, values))
 
