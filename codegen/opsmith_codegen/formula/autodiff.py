@@ -40,6 +40,29 @@ def _is_zero(node: Node) -> bool:
     return _is_zero(node.args[0]) if node.op in ("broadcast", "convert") else node.equals(0)
 
 
+def _scales(root: Node, x: Node) -> bool:
+    """Whether `root` is surely `x` times something else, element by element."""
+    dependent = {x}
+    for node in walk([root]):
+        uses = [arg in dependent for arg in node.args]
+        if not any(uses):
+            continue
+        terms = [used or _is_zero(arg) for used, arg in zip(uses, node.args, strict=True)]
+        match node.data.name if node.op == "apply" else node.op:
+            case "convert" | "broadcast" | "negative" | "add" | "subtract" if all(terms):
+                pass
+            case "multiply" if not all(uses):
+                pass
+            case "divide" if not uses[1]:
+                pass
+            case "where" if not uses[0] and all(terms[1:]):
+                pass
+            case _:
+                return False
+        dependent.add(node)
+    return root in dependent or _is_zero(root)
+
+
 class _Pass:
     def __init__(self, b: Builder, outputs: Iterable[Node], inputs: Iterable[Node]) -> None:
         self.b = b
@@ -176,7 +199,7 @@ class _Pass:
         for node in reversed(self.order):
             if node.op == "call" and self.results[node]:
                 self._through_call(node)
-            elif node.op in POINTWISE or (node.op == "custom" and node.data[0]):
+            elif node.op in POINTWISE or (node.op == "custom" and self._rules_spread(node)):
                 for term in self.gathered(node):
                     self._through_pointwise(node, term)
             elif node.op in ("reduce", "take", "scatter", "slice", "assemble"):
@@ -186,6 +209,18 @@ class _Pass:
                     self._through_axis(node, self._settled(term, shape))
             elif node.args and (gradient := self.total(node)):
                 self._through_other(node, gradient)
+
+    def _rules_spread(self, node: Node) -> bool:
+        """Whether an inlined op's rules may take its gradient in parts that are summed later."""
+        if not node.data[0] or not self.terms[node]:
+            return False
+        probe = self.graph.node("input", [], self.b.types.as_float(node.dtype), node.shape, "")
+        rules = (
+            self.graph.pullbacks[node](index, probe)
+            for index, arg in enumerate(node.args)
+            if arg in self.active
+        )
+        return all(_scales(rule, probe) for rule in rules)
 
     def _through_pointwise(self, node: Node, term: _Term) -> None:
         mask = term.mask
