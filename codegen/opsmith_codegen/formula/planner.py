@@ -177,9 +177,11 @@ class _Planner:
             inner = reshape.args[0].shape
             fits = graph.shapes.same(reshape.shape, normal.shape)
             moved = self._reframed(target, shape, normal.shape, inner) if fits else None
-            if moved and len(_stuck(better := self.views.reshape(normal, inner))) < len(
-                _stuck(normal)
-            ):
+            if not moved:
+                continue
+            better = self.views.reshape(normal, inner)
+            # A reshape that stuck at the top only hides the others, and would be undone above.
+            if better not in (left := _stuck(better)) and len(left) < len(_stuck(normal)):
                 return self.write(better, *moved, after)
         if normal.op == "assemble" and self._write_pieces(normal, target, shape, after):
             return None
