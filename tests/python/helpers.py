@@ -14,6 +14,13 @@ def unary_spec(name, formula, more=""):
     )
 
 
+def small_spec(formula, out="T", more="", **inputs):
+    """All of a spec but its name. T is float64."""
+    types = "types:\n  T: [float64]\n" * (out == "T")
+    entries = "".join(f"  {name}: {text}\n" for name, text in inputs.items())
+    return f"{types}inputs:\n{entries}outputs:\n  out: {out}\nformula: |\n  {formula}\n{more}\n"
+
+
 def write_files(folder, files):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

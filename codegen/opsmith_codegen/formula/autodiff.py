@@ -254,7 +254,7 @@ class _Pass:
             # One index to a row: a comparison fuses, where a scatter would need a pass of its own.
             b.require(build.compare("<", x.shape.last, build.const(2**31)), "this row is too long")
             narrow = b.types.fixed("int32")
-            columns = graph.node("arange", [], narrow, Shape(dims=(x.shape.last,)))
+            columns = structure.columns(b, x.shape.last, narrow)
             value = b.apply(
                 "where", b.apply("equal", columns, b.cast(node.args[1], narrow)), gradient, 0
             )

@@ -71,7 +71,7 @@ def _structural(r: Reader, name: str, args: Mapping[str, ast.expr]) -> Node:
             b, start, stop, r.size(args["step"], INT) if "step" in args else build.ONE
         )
     if name in ("concat", "stack"):
-        given = r.value(args["xs"])
+        given = r.several(args["xs"])
         if not isinstance(given, tuple) or not given:
             raise r.snippet.mistake(args["xs"], f"'{name}' takes tensors in brackets, like [a, b]")
         pieces = [r.as_tensor(piece) for piece in given]

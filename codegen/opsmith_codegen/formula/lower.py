@@ -74,8 +74,10 @@ class Reader:
 
     def statement(self, statement: ast.stmt) -> None:
         match statement:
+            case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                self._name(name, self.value(value))
             case ast.Assign(targets=[target], value=value):
-                self._assign(target, self.value(value))
+                self._assign(target, self.several(value))
             case ast.AugAssign(target=ast.Name(id=name) as target, op=op, value=value):
                 self._name(
                     name, self.value(ast.copy_location(ast.BinOp(target, op, value), statement))
@@ -101,7 +103,21 @@ class Reader:
             self._assign(part, item)
         return None
 
+    def several(self, node: ast.expr) -> Value:
+        """Like `value`, but items in brackets stay apart even if all of them are scalars."""
+        match node:
+            case ast.List(elts=items) | ast.Tuple(elts=items) if not any(
+                isinstance(item, ast.Starred) for item in items
+            ):
+                return tuple(map(self.value, items))
+        return self.value(node)
+
     def unpack(self, value: Value, count: int) -> Sequence[Value]:
+        if isinstance(value, Expr) and value.type.kind == "list":
+            sizes = build.present(value)
+            fits = build.compare("==", build.length(sizes), build.const(count))
+            self.b.require(fits, f"expected {count} values to unpack")
+            return [build.index(sizes, build.const(index)) for index in range(count)]
         if isinstance(value, Node) and value.op == "result" and value.each:
             message = f"this list must have {count} tensors"
             self.b.require(

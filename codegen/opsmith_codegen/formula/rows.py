@@ -42,7 +42,7 @@ def is_move(node: Node) -> bool:
 
 def varies(node: Node) -> bool:
     """Whether it differs along the row."""
-    return node.shape.last is not ONE or node.op == "arange"
+    return node.shape.last is not ONE
 
 
 def loop_operands(node: Node) -> tuple[Node, ...]:

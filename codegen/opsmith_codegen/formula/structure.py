@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from opsmith_codegen.dtypes import DTYPES, INTEGER
 from opsmith_codegen.formula.builder import Builder, Guard
-from opsmith_codegen.formula.graph import Cut, Node
+from opsmith_codegen.formula.graph import Column, Cut, Node
 from opsmith_codegen.formula.shapes import Shape, canonical_dim, is_soft, slice_bounds
 from opsmith_codegen.sizes import build, linear
 from opsmith_codegen.sizes.build import NOTHING, ONE, ZERO
@@ -163,6 +163,14 @@ def gather(b: Builder, x: Node, indices: Node) -> Node:
     return b.graph.node("take", [x, indices], x.dtype, outer.spliced(0, 0, (indices.shape.last,)))
 
 
+def columns(b: Builder, count: Expr, dtype: Column) -> Node:
+    """0, 1, 2 and so on. Nothing walks along a row of one element, so there it is a constant."""
+    shape = Shape(dims=(count,))
+    if count is ONE:
+        return b.graph.broadcast(b.convert(b.constant(0), dtype), shape)
+    return b.graph.node("arange", [], dtype, shape)
+
+
 def arange(b: Builder, start: Expr, stop: Expr, step: Expr) -> Node:
     if not step.integer:
         raise b.mistake("the step of 'arange' must be a constant other than 0")
@@ -170,8 +178,7 @@ def arange(b: Builder, start: Expr, stop: Expr, step: Expr) -> Node:
     count = (
         linear.combine("-", stop, start) if step is ONE else linear.combine("-", ZERO, backwards)
     )
-    shape = Shape(dims=(linear.larger(canonical_dim(count), ZERO),))
-    node = b.graph.node("arange", [], b.types.fixed("~int64"), shape)
+    node = columns(b, linear.larger(canonical_dim(count), ZERO), b.types.fixed("~int64"))
     node = node if step is ONE else b.apply("multiply", node, step.integer)
     return node if start is ZERO else b.apply("add", node, b.size(start))
 

@@ -39,6 +39,7 @@ COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
 }
 LARGEST = 2**63 - 1
+_LONGEST_RANGE = 16
 
 
 def const(value: Value) -> Expr:
@@ -252,6 +253,26 @@ def reduce(op: str, items: Expr) -> Expr:
     return make(op, BOOL if op in ("all", "any") else items.type.item, items)
 
 
+def _known_items(items: Expr) -> tuple[Expr, ...] | None:
+    """Those of a list that is written out, or of a range that is no longer than a shape."""
+    items = _small(items)
+    bounds = [arg.integer for arg in items.args if arg.integer is not None]
+    if items.op == "range" and len(bounds) == 3 and bounds[2]:
+        numbers = range(*bounds)
+        return None if numbers[_LONGEST_RANGE:] else tuple(map(const, numbers))
+    return items.args if items.op == "list" else None
+
+
+def _unrolled(element: Expr, local: Expr, source: Expr, test: Expr) -> Expr | None:
+    """A comprehension as a plain list, so that the rank of a shape made by one is known."""
+    items = _known_items(source)
+    tests = [substitute(test, {local: item}) for item in items or ()]
+    if items is None or not set(tests) <= {TRUE, FALSE}:
+        return None
+    kept = (item for item, passes in zip(items, tests, strict=True) if passes is TRUE)
+    return list_of(substitute(element, {local: item}) for item in kept)
+
+
 def _rebuild(expr: Expr, args: list[Expr]) -> Expr:
     op = expr.op
     if op in ARITHMETIC:
@@ -264,8 +285,12 @@ def _rebuild(expr: Expr, args: list[Expr]) -> Expr:
         return args[0]
     if op == "present" and args[0] is NOTHING:
         return make("undefined", expr.type)
-    if op == "for" and len(args) == 4 and args[2].op == "list" and args[3] is TRUE:
-        return list_of(substitute(args[0], {args[1]: item}) for item in args[2].args)
+    if op == "for" and len(args) == 4 and (unrolled := _unrolled(*args)):
+        return unrolled
+    if op == "in" and (items := _known_items(args[1])) is not None:
+        tests = {compare("==", args[0], item) for item in items}
+        if tests <= {TRUE, FALSE}:
+            return const(TRUE in tests)
     if op in _OF_LIST:
         return _OF_LIST[op](args)
     return _OF_ARGS[op](*args) if op in _OF_ARGS else make(op, expr.type, *args, value=expr.value)
