@@ -63,9 +63,11 @@ def compile_spec(spec: Spec, catalog: Catalog) -> Op:
     op = replace(op, variants=tuple(planned), has_fallback=True)
     if "cpu" in spec.kernels:
         return op
+    # Backward follows what an op reads, and a rule may give a gradient to an unread input.
+    ruled = {name: frozenset[str]() for name, rule in spec.grad.rules.items() if rule}
     return replace(
         op,
         spec=variants.with_strides(spec, planned),
-        unread_by=variants.unread_by(spec, planned),
+        unread_by=variants.unread_by(spec, planned) | ruled,
         in_place=variants.works_in_place(planned),
     )

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from opsmith_codegen.formula import structure
@@ -33,7 +33,7 @@ class _Term:
 def _passes_gradient(node: Node) -> bool:
     if node.op == "result" and not node.args[0].data.op.spec.outputs[node.data[0]].differentiable:
         return False
-    return node.op == "call" or (node.op != "stop" and any(map(is_float, node.dtype)))
+    return node.op in ("call", "rules") or (node.op != "stop" and any(map(is_float, node.dtype)))
 
 
 def _is_zero(node: Node) -> bool:
@@ -199,6 +199,9 @@ class _Pass:
         for node in reversed(self.order):
             if node.op == "call" and self.results[node]:
                 self._through_call(node)
+            elif node.op == "rules" and self.results[node]:
+                for arg, part in self._apply_rules(node, self.results[node]):
+                    self.give(arg, part, arg.shape)
             elif node.op in POINTWISE or (node.op == "custom" and self._rules_spread(node)):
                 for term in self.gathered(node):
                     self._through_pointwise(node, term)
@@ -210,17 +213,16 @@ class _Pass:
             elif node.args and (gradient := self.total(node)):
                 self._through_other(node, gradient)
 
+    def _apply_rules(self, rules: Node, gradients: Mapping[Node, Node]) -> list[tuple[Node, Node]]:
+        args = [(index, arg) for index, arg in enumerate(rules.args) if arg in self.active]
+        return [(arg, self.graph.rules[rules](index, gradients)) for index, arg in args]
+
     def _rules_spread(self, node: Node) -> bool:
         """Whether an inlined op's rules may take its gradient in parts that are summed later."""
         if not node.data[0] or not self.terms[node]:
             return False
         probe = self.graph.node("input", [], self.b.types.as_float(node.dtype), node.shape, "")
-        rules = (
-            self.graph.pullbacks[node](index, probe)
-            for index, arg in enumerate(node.args)
-            if arg in self.active
-        )
-        return all(_scales(rule, probe) for rule in rules)
+        return all(_scales(x, probe) for _, x in self._apply_rules(node.args[1], {node: probe}))
 
     def _through_pointwise(self, node: Node, term: _Term) -> None:
         mask = term.mask
@@ -228,12 +230,17 @@ class _Pass:
         if not all(floats):
             flag = self.graph.node("flag", [], self.b.types.fixed("bool"), Shape(), floats)
             mask = flag if mask is None else self.b.apply("bitwise_and", mask, flag)
-        pullback = self.graph.pullbacks.get(node)
-        for index, arg in enumerate(node.args):
-            if arg in self.active:
-                self.give(
-                    arg, pullback(index, term.value) if pullback else term.value, term.shape, mask
-                )
+        if node.op == "custom":
+            parts = [
+                (node.args[0], term.value),
+                *self._apply_rules(node.args[1], {node: term.value}),
+            ]
+        else:
+            pullback = self.graph.pullbacks.get(node, lambda _, gradient: gradient)
+            active = [(index, arg) for index, arg in enumerate(node.args) if arg in self.active]
+            parts = [(arg, pullback(index, term.value)) for index, arg in active]
+        for arg, gradient in parts:
+            self.give(arg, gradient, term.shape, mask)
 
     def _through_axis(self, node: Node, gradient: Node) -> None:
         b, graph, x = self.b, self.graph, node.args[0]
@@ -263,17 +270,15 @@ class _Pass:
         self.give(x, value, shape)
 
     def _through_other(self, node: Node, gradient: Node) -> None:
-        if node.op == "result":
-            self.results[node.args[0]][node] = gradient
-            return
-        for index, arg in enumerate(node.args):
-            if arg in self.active and node.op == "custom":
-                self.give(arg, self.graph.pullbacks[node](index, gradient), arg.shape)
-            elif arg in self.active:
-                value = (
-                    self.graph.reshape(gradient, arg.shape) if node.op == "reshape" else gradient
-                )
-                self.give(arg, value, arg.shape)
+        x = node.args[0]
+        if node.op in ("result", "custom"):
+            self.results[node.args[-1]][node] = gradient
+        if node.op != "result":
+            self.give(
+                x,
+                self.graph.reshape(gradient, x.shape) if node.op == "reshape" else gradient,
+                x.shape,
+            )
 
     def _through_call(self, call: Node) -> None:
         op = call.data.op
@@ -285,12 +290,10 @@ class _Pass:
             if gradient:
                 self.give(arg, gradient, arg.shape)
             elif arg in self.active:
-                is_second = any(tensor.on_request for tensor in op.spec.outputs)
-                note = (
-                    f"give '{op.name.removesuffix('_grad')}' `grad_order: 2`"
-                    if is_second
-                    else "wrap that argument in stop_gradient(), or write a `grad` formula"
-                )
+                note = "wrap that argument in stop_gradient(), or write a `grad` formula"
+                if any(tensor.on_request for tensor in op.spec.outputs):
+                    label = op.spec.position.source.label
+                    note = f"a second derivative needs `grad_order: 2` in {label}"
                 message = f"this needs the gradient of '{op.name}' for '{name}', which has none"
                 raise self.b.mistake(message, note)
 

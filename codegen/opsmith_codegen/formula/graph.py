@@ -9,7 +9,8 @@
 | convert     | x               |                      | To another type, never rounding to half  |
 | cast        | x               |                      | To another type, really rounding         |
 | stop        | x               |                      | `x`, with no gradient                    |
-| custom      | value, operands | key                  | `value`, with the operands' own rules    |
+| custom      | value, rules    | is pointwise, name   | `value`: an output of an op with `grad`  |
+| rules       | operands        | which use of the op  | Where that op's output gradients meet    |
 | broadcast   | x               |                      | `x`, repeated to fill the shape          |
 | reshape     | x               |                      |                                          |
 | slice       | x               | Cut                  |                                          |
@@ -26,7 +27,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -91,6 +92,8 @@ class Graph:
     def __init__(self) -> None:
         self.shapes = Equalities()
         self.pullbacks: dict[Node, Pullback] = {}
+        self.rules: dict[Node, Callable[[int, Mapping[Node, Node]], Node]] = {}
+        """For a "rules" node: an arg's gradient, from those of its "custom" nodes."""
         self.names: dict[Node, str] = {}
         """What the formula calls a value, for generated code to call it too."""
         self._nodes: dict[Hashable, Node] = {}

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Mapping
 from dataclasses import replace
 
 from opsmith_codegen.diagnostics import Mistake
+from opsmith_codegen.formula.autodiff import zeros_like
 from opsmith_codegen.formula.builder import Builder, Guard
 from opsmith_codegen.formula.frame import Frame, Value
 from opsmith_codegen.formula.graph import POINTWISE, SCALARS, Node, walk
@@ -139,49 +141,43 @@ def inline(b: Builder, frame: Frame, calls: Calls) -> list[Value]:
     stopped = {name: b.graph.node("stop", [x], x.dtype, x.shape) for name, x in ruled.items()}
     results = run_formula(b, replace(frame, values={**frame.values, **stopped}), calls)
 
-    outputs: dict[str, Value] = {}
-    for tensor in spec.outputs:
-        value = results.get(tensor.name)
-        if value and not tensor.differentiable:
-            value = b.graph.node("stop", [value], value.dtype, value.shape)
-        elif value and ruled:
-            value = _with_rules(b, frame, calls, tensor.name, value, ruled, outputs)
-        outputs[tensor.name] = value or build.NOTHING
+    outputs: dict[str, Value] = dict.fromkeys((t.name for t in spec.outputs), build.NOTHING)
+    carriers = {name: x for name, x in results.items() if spec.tensors[name].differentiable}
+    for name, x in results.items():
+        outputs[name] = x if name in carriers else b.graph.node("stop", [x], x.dtype, x.shape)
+    if ruled and carriers:
+        _attach_rules(b, frame, calls, ruled, carriers, outputs)
     return [outputs[tensor.name] for tensor in spec.visible_outputs]
 
 
-def _with_rules(
-    b: Builder,
-    frame: Frame,
-    calls: Calls,
-    name: str,
-    value: Node,
-    ruled: dict[str, Node],
-    outputs: dict[str, Value],
-) -> Node:
-    """Rules are linear in the output gradients, so each output applies them with the rest zero."""
+def _is_pointwise(frame: Frame, value: Node) -> bool:
     arguments = {x for x in frame.values.values() if isinstance(x, Node)}
     body = walk([value], lambda node: () if node in arguments else node.args)
     kinds = (*POINTWISE, *SCALARS, "stop")
-    is_pointwise = all(
-        n in arguments or n.op in kinds or (n.op == "custom" and n.data[0]) for n in body
-    )
-    key = (is_pointwise, frame.site, name)
-    node = b.graph.node("custom", [value, *ruled.values()], value.dtype, value.shape, key)
+    return all(n in arguments or n.op in kinds or (n.op == "custom" and n.data[0]) for n in body)
+
+
+def _attach_rules(
+    b: Builder,
+    frame: Frame,
+    calls: Calls,
+    ruled: dict[str, Node],
+    carriers: dict[str, Node],
+    outputs: dict[str, Value],
+) -> None:
+    """Makes each output that carries a gradient lead to the rules, which see them all at once."""
+    use = (frame.site, *frame.values.values())
+    rules = b.graph.node("rules", list(ruled.values()), (), Shape(), use)
+    marked = {}
+    for name, x in carriers.items():
+        key = (len(carriers) == 1 and _is_pointwise(frame, x), name)
+        outputs[name] = marked[name] = b.graph.node("custom", [x, rules], x.dtype, x.shape, key)
     position = b.position
 
-    def pullback(index: int, gradient: Node) -> Node:
-        if index == 0:
-            return gradient
+    def apply(index: int, gradients: Mapping[Node, Node]) -> Node:
         b.position = position
-        zero = b.convert(b.constant(0.0), gradient.dtype)
-        gradients = {
-            other: gradient if other == name else b.graph.broadcast(zero, x.shape)
-            for other, x in outputs.items()
-            if isinstance(x, Node)
-        }
-        known = replace(frame, values=frame.values | outputs, gradients=gradients)
-        return apply_rule(b, known, list(ruled)[index - 1], calls)
+        named = {name: gradients.get(x) or zeros_like(b, x) for name, x in marked.items()}
+        known = replace(frame, values=frame.values | outputs, gradients=named)
+        return apply_rule(b, known, list(ruled)[index], calls)
 
-    b.graph.pullbacks[node] = pullback
-    return node
+    b.graph.rules[rules] = apply

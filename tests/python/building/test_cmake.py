@@ -7,7 +7,18 @@ import sys
 from helpers import run_python, unary_spec, write_files, write_library
 from opsmith import paths
 
-CALL = "import sys; sys.path.insert(0, sys.argv[1]); import my_ops; print([getattr(my_ops, op)([1.0]).item() for op in my_ops.__all__])"
+CALL = """
+import sys
+sys.path.insert(0, sys.argv[1])
+import my_ops
+print([getattr(my_ops, op)([1.0]).item() for op in my_ops.__all__])
+"""
+KERNEL = """
+#include "ops/k.h"
+namespace opsmith::ops {
+void k(const CpuContext&, const KArgs<float>& args) { args.out[0] = 9; }
+}
+"""
 
 
 def test_a_spec_is_all_that_has_to_be_added_edited_or_deleted(tmp_path):
@@ -55,6 +66,5 @@ def test_a_spec_is_all_that_has_to_be_added_edited_or_deleted(tmp_path):
     failed = build()
     assert failed.returncode != 0
     assert "the CPU kernel of 'k' is missing" in failed.stdout + failed.stderr
-    kernel = '#include "ops/k.h"\nnamespace opsmith::ops {\nvoid k(const CpuContext&, const KArgs<float>& args) { args.out[0] = 9; }\n}\n'
-    write_files(project, {"kernels/k.cc": kernel})
+    write_files(project, {"kernels/k.cc": KERNEL})
     assert rebuild() == ({"k", "library"}, "[4.0, 3.0, 9.0]")

@@ -38,7 +38,8 @@ def test_the_checks_catch_a_wrong_kernel_a_wrong_gradient_and_a_missing_oracle(t
             #include "ops/{name}.h"
             namespace opsmith::ops {{
             void {name}(const CpuContext&, const {name.title()}Args<float>& args) {{
-              for (Index i = 0; i < args.x.size(); ++i) args.out[i] = i < {count} ? 2 * args.x[i] : 0;
+              for (Index i = 0; i < args.x.size(); ++i)
+                args.out[i] = i < {count} ? 2 * args.x[i] : 0;
             }}
             }}
         """

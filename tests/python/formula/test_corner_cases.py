@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import opsmith
-from helpers import small_spec, write_library
+from helpers import small_spec, unary_spec, write_library
 from opsmith.builder import read_library
 from opsmith.testing import run_library
 
@@ -91,6 +91,36 @@ def test_an_inlined_rule_gets_the_whole_gradient_of_its_output(rule, expected, t
     outer = opsmith.build(library(tmp_path, specs)).outer
     x = np.array([[5.0, -1], [-2, -1]])
     assert opsmith.vjp(outer, (np.ones(2), x), (np.ones((2, 2)),))[0].tolist() == expected
+
+
+def test_an_inlined_rule_gets_the_gradients_of_all_its_outputs_at_once(tmp_path):
+    inner = """\
+        op: inner
+        inputs:
+          x: float64[D]
+        outputs:
+          p: float64[D]
+          q: float64[D]
+        formula: |
+          p = x
+          q = 2 * x
+        grad:
+          x: clip(p.grad + 2 * q.grad, -1, 1)
+    """
+    formula = "|\n  p, q = inner(x)\n  out = 3 * p - q"
+    outer = unary_spec("outer", formula).replace("float32", "float64")
+    lib = opsmith.build(write_library(tmp_path, inner=inner, outer=outer))
+    assert opsmith.vjp(lib.outer, (np.ones(2),), ([1, 5],))[0].tolist() == [1, 1]
+
+
+def test_a_program_follows_a_rule_to_an_input_that_the_formula_never_reads(tmp_path):
+    rules = "grad:\n  soft: 3 * out.grad"
+    spec = small_spec("hard", "T", rules, hard="T[]", soft="T[]")
+    lib = opsmith.build(library(tmp_path, {"attach": spec}))
+    with opsmith.Program() as program:
+        soft = opsmith.layers.data("soft", [], "float64")
+        (slope,) = opsmith.gradients(lib.layers.attach(1, soft), [soft])
+    assert opsmith.Executor("cpu").run(program, {soft: 0}, [slope]) == [3]
 
 
 SECOND_ORDER = {

@@ -2,7 +2,7 @@
 
 import pytest
 
-from helpers import ROOT, write_library
+from helpers import ROOT, unary_spec, write_library
 from opsmith.builder import read_library
 from opsmith.cli import main
 from opsmith_codegen.formula.plan import Call
@@ -74,7 +74,7 @@ def test_the_result_of_a_call_is_kept_for_the_gradient_not_computed_again():
 
 
 def test_a_repeated_subexpression_is_computed_once(tmp_path):
-    spec = "op: f\ninputs:\n  x: float32\noutputs:\n  out: float32\nformula: exp(x ** 2) / (1 + exp(x * x))\n"
+    spec = unary_spec("f", "exp(x ** 2) / (1 + exp(x * x))")
     (op,) = read_library(write_library(tmp_path, f=spec)).ops
     assert op.variants[0].text == "v1 = exp(x * x)\nout = v1 / (1 + v1)"
     assert op.grad.variants[0].text.count("exp(") == 1

@@ -164,7 +164,8 @@ def test_the_source_line_is_shown_with_the_mistake_underlined(tmp_path, capsys):
 
 
 def test_the_mistakes_of_all_files_come_together(tmp_path, capsys):
-    many = "op: f\ntypes:\n  T: flaoting\ninputs:\n  for: T\nattrs:\n  k: int = a\nbogus: 1\nformula: x\n"
+    many = "op: f\ntypes:\n  T: flaoting\ninputs:\n  for: T\n"
+    many += "attrs:\n  k: int = a\nbogus: 1\nformula: x\n"
     write_library(tmp_path, f=many, g=unary_spec("g", "nope(x)"), h=unary_spec("h", "x"))
     assert check(tmp_path, capsys).count(": error: ") == 5
 
@@ -202,7 +203,7 @@ def test_a_gradient_through_an_op_that_has_none(tmp_path, capsys):
 
 def test_a_second_derivative_through_a_kernel_that_has_none(tmp_path, capsys):
     write_library(tmp_path, f=unary_spec("f", "sum(x) * x", "grad_order: 2"))
-    assert "give 'sum' `grad_order: 2`" in check(tmp_path, capsys)
+    assert "needs `grad_order: 2` in opdefs/reduce/sum.yaml" in check(tmp_path, capsys)
 
 
 @pytest.mark.parametrize(
