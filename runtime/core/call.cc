@@ -25,6 +25,14 @@ void Call::set_attrs(const AttributeMap& attrs) {
   for (const auto& [name, value] : attrs) set_attr(op_->attr_index(name), value.raw(*arena_));
 }
 
+Place Call::parse_place(std::string_view name) const {
+  try {
+    return Place::parse(name);
+  } catch (const CheckError& error) {
+    op_->refuse(op_->entry().where, error.what());
+  }
+}
+
 void Call::check_attrs() {
   for (std::size_t i = 0; i < op_->attrs().size(); ++i) {
     const OpsmithAttrInfo& attr = op_->attrs()[i];

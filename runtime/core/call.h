@@ -46,6 +46,9 @@ class Call {
   }
   void set_attrs(const AttributeMap& attrs);
 
+  // For an op without inputs, whose caller says where it runs.
+  Place parse_place(std::string_view name) const;
+
   // Runs the checks that need only attrs.
   void check_attrs();
 

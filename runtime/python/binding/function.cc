@@ -116,7 +116,7 @@ class PythonCall {
     }
     inputs_.finish();
     if (PyObject* device = given_[signature.device()])
-      Place::parse(nb::str(nb::handle(device)).c_str());
+      call_.parse_place(nb::str(nb::handle(device)).c_str());
   }
 
   nb::object run() {

@@ -55,7 +55,7 @@ class LayerCall {
     }
     const bool takes_device = std::ranges::all_of(op_.inputs(), &OpsmithTensorInfo::random);
     if (takes_device && arguments.contains("device")) {
-      Place::parse(nb::str(nb::object(arguments["device"])).c_str());
+      call_.parse_place(nb::str(nb::object(arguments["device"])).c_str());
     }
     return to_attrs(op_, given);
   }

@@ -49,7 +49,7 @@ def test_an_error_names_the_op_the_argument_the_rule_the_values_and_the_line(llm
         (lambda: ops.reshape(X, (-2, -3)), "no negative dim"),
         (lambda: ops.arange(-1), "needs stop >= 0, but stop = -1"),
         (lambda: ops.arange(3, "bool"), "dtype is bool, but must be one of int32"),
-        (lambda: ops.arange(3, device="tpu"), "the device is 'tpu'"),
+        (lambda: ops.arange(3, device="tpu"), "arange: the device is 'tpu'"),
         (lambda: ops.fill_constant([2**40, 2**40], 0), "too many elements"),
         (lambda: ops.fill_constant([1] * 17, 0), "the limit on rank is 16"),
     ],

@@ -50,7 +50,8 @@ def test_running_an_op_imports_neither_the_generator_nor_the_other_ops():
     code = """
         import sys, numpy as np, opsmith
         opsmith.ops.exp(np.ones(2))
-        print(sorted(m for m in sys.modules if m.startswith(("opsmith_codegen", "yaml", "jinja2", "opsmith.ops._"))))
+        heavy = ("opsmith_codegen", "yaml", "jinja2", "opsmith.ops._")
+        print(sorted(name for name in sys.modules if name.startswith(heavy)))
     """
     assert run_python(code) == "['opsmith.ops._exp']\n"
 
