@@ -20,10 +20,14 @@ namespace opsmith {
     data_ = owner + 1;
     return;
   }
-  constexpr Index kHeader = 64;
-  void* block = memory::allocate(kHeader + bytes);
-  owner_ = Reference(new (block) Owner{1, [](Owner* self) { memory::release(self); }});
-  data_ = static_cast<char*>(block) + kHeader;
+  // Apart from the block, where it would push every round size into the allocator's next class.
+  struct Allocated : Owner {
+    memory::Block block;
+  };
+  memory::Block block(memory::allocate(bytes));
+  data_ = block.get();
+  const auto destroy = [](Owner* self) { delete static_cast<Allocated*>(self); };
+  owner_ = Reference(new Allocated{{1, destroy}, std::move(block)});
 }
 
 Tensor::Tensor(const OpsmithTensor& view, bool read_only, std::function<void()> release)

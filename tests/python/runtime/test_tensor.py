@@ -65,6 +65,13 @@ def test_a_failed_call_leaks_nothing():
     assert opsmith.memory_stats()["in_use"] == before
 
 
+def test_a_tensor_of_a_round_size_takes_only_its_bytes():
+    x = Tensor(np.ones(2**18, np.float32))
+    before = opsmith.memory_stats()["in_use"]
+    result = ops.exp(x)
+    assert opsmith.memory_stats()["in_use"] - before == result.numpy().nbytes
+
+
 def test_freed_memory_is_reused_and_its_cache_is_bounded():
     limit = opsmith.memory_stats()["cache_limit"]
     opsmith.set_cache_limit(2**22)
