@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import edit_loop
+import memory
 import numpy as np
 from cases import CHAIN, Case
 
@@ -108,7 +109,7 @@ def main() -> None:
         "pattern",
         nargs="?",
         default="",
-        help="only the cases whose group or name matches; 'edit' is the edit loop",
+        help="only the cases whose group or name matches; also 'memory', and 'edit' for the edit loop",
     )
     parser.add_argument("--rounds", type=int, default=3, help="the lowest median of these counts")
     parser.add_argument(
@@ -117,12 +118,16 @@ def main() -> None:
         help="stop glibc from returning freed memory, so that no engine pays for page faults",
     )
     args = parser.parse_args()
-    if args.pattern != "edit":
+    if args.pattern not in ("edit", "memory"):
         times = measure(
             args.pattern, args.rounds, os.environ | (KEEP_MEMORY if args.keep_memory else {})
         )
         for group in RIVALS:
             print_group(group, times)
+    if re.search(args.pattern, "memory"):
+        print("\n| Memory, KiB | Inputs and results | Peak beyond them |\n|---|--:|--:|")
+        for title, needed, extra in memory.measure():
+            print(f"| {title} | {needed / 1024:,.0f} | {extra / 1024:,.0f} |")
     if re.search(args.pattern, "edit"):
         print("\n| Edit loop | Seconds |\n|---|--:|")
         for title, seconds in edit_loop.measure():
