@@ -109,7 +109,7 @@ def main() -> None:
         "pattern",
         nargs="?",
         default="",
-        help="only the cases whose group or name matches; also 'memory', and 'edit' for the edit loop",
+        help="only the cases whose group or name matches; or 'memory', or 'edit'",
     )
     parser.add_argument("--rounds", type=int, default=3, help="the lowest median of these counts")
     parser.add_argument(

@@ -57,7 +57,8 @@ endfunction()
 
 # Runs the generator now, and has the build run CMake again whenever its result could change.
 function(_opsmith_generate specs kernels generated result)
-  set(arguments --specs ${specs} --generated ${generated} --builtin ${OPSMITH_BUILTIN_SPECS})
+  set(arguments --specs ${specs} --generated ${generated} --builtin ${OPSMITH_BUILTIN_SPECS}
+                --cache ${CMAKE_CURRENT_BINARY_DIR}/opsmith_cache)
   set(patterns ${specs}/*.yaml ${specs}/*.yml ${OPSMITH_BUILTIN_SPECS}/*.yaml
                ${OPSMITH_CODEGEN_DIR}/opsmith_codegen/*.py ${OPSMITH_CODEGEN_DIR}/opsmith_codegen/*.j2)
   execute_process(

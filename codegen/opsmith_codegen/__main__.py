@@ -7,21 +7,22 @@ from pathlib import Path
 
 from opsmith_codegen import output
 from opsmith_codegen.diagnostics import GenerationError
-from opsmith_codegen.emit.files import library_files
-from opsmith_codegen.library import Layout, Library
+from opsmith_codegen.incremental import generate
+from opsmith_codegen.library import Layout
 from opsmith_codegen.sources import units
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    for option in ("--specs", "--generated", "--builtin"):
+    for option in ("--specs", "--generated", "--builtin", "--cache"):
         parser.add_argument(option, type=Path, required=True)
     parser.add_argument("--kernels", type=Path)
     args = parser.parse_args()
     try:
-        library = Library(Layout(args.specs, args.kernels, args.generated), args.builtin)
-        output.write(args.generated, library_files(library))
-        found = units(library, args.generated)
+        layout = Layout(args.specs, args.kernels, args.generated)
+        ops, files = generate(layout, args.builtin, args.cache)
+        output.write(args.generated, files)
+        found = units(ops, layout, args.generated)
     except (GenerationError, OSError) as error:
         print(error, file=sys.stderr)
         return 1

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -27,10 +28,14 @@ _RECURSION_LIMIT = 20_000
 def files_under(folder: Path, *suffixes: str) -> list[Path]:
     """In a fixed order, without what editors and archivers leave behind."""
     found = (path for path in folder.rglob("*") if path.suffix.lower() in suffixes)
-    visible = (
-        p for p in found if not any(part[0] in ".~#" for part in p.relative_to(folder).parts)
-    )
+    depth = len(folder.parts)
+    visible = (p for p in found if not any(part[0] in ".~#" for part in p.parts[depth:]))
     return sorted((path for path in visible if not path.is_dir()), key=Path.as_posix)
+
+
+def folded(name: str) -> str:
+    """Generated names ignore case and underscores, as some file systems and C++ types do."""
+    return name.lower().replace("_", "")
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,9 @@ class Layout:
     @property
     def stands_alone(self) -> bool:
         return self.specs.suffix.lower() in _SUFFIXES and not self.specs.is_dir()
+
+    def spec_paths(self) -> list[Path]:
+        return [self.specs] if self.stands_alone else files_under(self.specs, *_SUFFIXES)
 
     @staticmethod
     def at(path: Path) -> Layout:
@@ -79,8 +87,7 @@ class _Shelf:
 
     @cached_property
     def paths(self) -> list[Path]:
-        layout = self._layout
-        return [layout.specs] if layout.stands_alone else files_under(layout.specs, *_SUFFIXES)
+        return self._layout.spec_paths()
 
     @cached_property
     def by_stem(self) -> dict[str, Path]:
@@ -110,7 +117,8 @@ class _Shelf:
 class Library:
     """Raises GenerationError, with every mistake, if any spec has one."""
 
-    def __init__(self, layout: Layout, builtin_specs: Path) -> None:
+    def __init__(self, layout: Layout, builtin_specs: Path, part: Sequence[Path] = ()) -> None:
+        """With `part`, the library has only those specs and the ones that they call."""
         self.layout = layout
         self.is_builtin = layout.specs.resolve() == builtin_specs.resolve()
         self._report = Report()
@@ -119,10 +127,11 @@ class Library:
         self._builtin = self._own if self.is_builtin else _Shelf(builtin, self._report)
         self._ops: dict[Spec, Op | None] = {}
         self._in_progress: list[Spec] = []
+        self._asked: dict[Path, set[str]] = defaultdict(set)
 
-        if not self._own.paths:
+        if not (part or self._own.paths):
             raise GenerationError(f"{layout.specs}: error: there are no .yaml specs here")
-        wanted = [p for p in self._own.paths if not layout.only or p.samefile(layout.only)]
+        wanted = part or [p for p in self._own.paths if not layout.only or p.samefile(layout.only)]
         # The passes recurse as deeply as a spec's values depend on each other.
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
@@ -142,10 +151,9 @@ class Library:
         return spec.position.source.path in self._own.read_paths
 
     def _check_names(self) -> None:
-        """Generated names ignore case and underscores, as some file systems and C++ types do."""
         taken: dict[str, Op] = {}
         for member in (member for op in self.ops for member in op.family):
-            rival = taken.setdefault(member.name.lower().replace("_", ""), member)
+            rival = taken.setdefault(folded(member.name), member)
             if rival is not member:
                 message = f"the name '{member.name}' is too like that of the op '{rival.name}'"
                 note = f"that one comes from {rival.spec.position}"
@@ -155,10 +163,20 @@ class Library:
         """As it was written, without what compiling it adds."""
         return self._own.by_name[name]
 
+    def depends_on(self, op: Op) -> set[str]:
+        """The op's name, and each that it or its callees looked up, whether it was found or not."""
+        names, pending = set(), [op.name]
+        while pending:
+            names.add(name := pending.pop())
+            if spec := self._own.by_name.get(name):
+                pending += self._asked[spec.position.source.path] - names
+        return names
+
     def names(self) -> list[str]:
         return [*self._own.by_name, *self._builtin.by_stem]
 
     def find(self, name: str, caller: Spec) -> Spec | None:
+        self._asked[caller.position.source.path].add(name)
         # An op may be defined by the built-in one of its name, as in `formula: exp(x)`.
         is_own = self.owns(caller) and (name != caller.name or self.is_builtin)
         return (self._own.find(name) if is_own else None) or self._builtin.find(name)

@@ -38,14 +38,14 @@ def _differences(
     folder: Path, files: Mapping[str, str]
 ) -> Iterator[tuple[Path, bytes | None, bytes | None]]:
     """Each file that is not as it should be, with what it holds and what it should."""
-    for name, text in sorted(files.items()):
-        path, wanted = folder / name, text.encode()
+    texts = {folder / name: text for name, text in sorted(files.items())}
+    for path, text in texts.items():
+        wanted = text.encode()
         found = path.read_bytes() if path.is_file() else None
         if found != wanted:
             yield path, found, wanted
-    for path in sorted(folder.rglob("*")):
-        if path.relative_to(folder).as_posix() not in files and _is_ours(path):
-            yield path, path.read_bytes(), None
+    for path in sorted(filter(_is_ours, set(folder.rglob("*")) - texts.keys())):
+        yield path, path.read_bytes(), None
 
 
 def write(folder: Path, files: Mapping[str, str]) -> list[Path]:

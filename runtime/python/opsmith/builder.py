@@ -20,6 +20,7 @@ from opsmith.errors import BuildError, SpecError
 from opsmith_codegen import output
 from opsmith_codegen.diagnostics import GenerationError
 from opsmith_codegen.emit.files import runtime_files
+from opsmith_codegen.emit.outline import outlines
 from opsmith_codegen.library import Layout, Library
 from opsmith_codegen.sources import Unit, units
 
@@ -32,12 +33,6 @@ def read_library(path: str | os.PathLike[str]) -> Library:
         return Library(Layout.at(Path(path)), paths.BUILTIN_SPECS)
     except GenerationError as error:
         raise SpecError(str(error)) from None
-
-
-def cache_folder() -> Path:
-    if given := os.environ.get("OPSMITH_CACHE_DIR"):
-        return Path(given).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "opsmith"
 
 
 def _library_name(layout: Layout) -> str:
@@ -62,10 +57,10 @@ def compile_library(library: Library) -> Path:
     layout, toolchain = library.layout, Toolchain.find()
     name = _library_name(layout)
     origin = [str(path.resolve()) for path in (layout.specs, layout.only) if path]
-    home = cache_folder() / f"{name}-{digest([*origin, _core.cpu_level()])}"
+    home = paths.cache_folder() / f"{name}-{digest([*origin, _core.cpu_level()])}"
     generated, files = home / "generated", runtime_files(library)
     try:
-        sources = [*units(library, generated), Unit(generated / "library.cc")]
+        sources = [*units(outlines(library), layout, generated), Unit(generated / "library.cc")]
     except GenerationError as error:
         raise BuildError(str(error)) from None
 
@@ -120,7 +115,7 @@ def load(library: Library) -> ModuleType:
         package = compile_library(library)
     except OSError as error:
         hint = "set OPSMITH_CACHE_DIR to a folder that can be written"
-        raise BuildError(f"could not build in {cache_folder()}: {error}; {hint}") from error
+        raise BuildError(f"could not build in {paths.cache_folder()}: {error}; {hint}") from error
     with _importing:
         return _import(_library_name(library.layout), package)
 

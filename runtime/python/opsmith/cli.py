@@ -5,13 +5,13 @@ from __future__ import annotations
 import argparse
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import replace
 from pathlib import Path
 
 from opsmith import paths
 from opsmith.errors import Error
-from opsmith_codegen import output
+from opsmith_codegen import incremental, output
 from opsmith_codegen.diagnostics import GenerationError, did_you_mean
 from opsmith_codegen.emit import reference
 from opsmith_codegen.emit.files import library_files
@@ -22,28 +22,31 @@ def _library(path: Path) -> Library:
     return Library(Layout.at(path), paths.BUILTIN_SPECS)
 
 
-def _count(library: Library) -> str:
-    return f"{len(library.ops)} op{'s' * (len(library.ops) != 1)}"
+def _count(ops: Sized) -> str:
+    return f"{len(ops)} op{'s' * (len(ops) != 1)}"
 
 
 def _check(args: argparse.Namespace) -> int:
     library = _library(args.path)
     library_files(library)
-    print(f"{_count(library)}, no mistakes")
+    print(f"{_count(library.ops)}, no mistakes")
     return 0
 
 
 def _generate(args: argparse.Namespace) -> int:
-    library = Library(replace(Layout.at(args.path), only=None), paths.BUILTIN_SPECS)
-    folder, files = library.layout.generated, library_files(library)
+    layout = replace(Layout.at(args.path), only=None)
+    folder = layout.generated
     if not args.check:
-        print(f"{_count(library)}; {len(output.write(folder, files))} files changed in {folder}")
-    elif differences := output.diff(folder, files):
+        ops, files = incremental.generate(layout, paths.BUILTIN_SPECS, paths.cache_folder())
+        print(f"{_count(ops)}; {len(output.write(folder, files))} files changed in {folder}")
+        return 0
+    # A check trusts no cache.
+    library = Library(layout, paths.BUILTIN_SPECS)
+    if differences := output.diff(folder, library_files(library)):
         print(differences)
         print(f"error: {folder} is not current; run `opsmith generate`", file=sys.stderr)
         return 1
-    else:
-        print(f"{_count(library)}; {folder} is current")
+    print(f"{_count(library.ops)}; {folder} is current")
     return 0
 
 
@@ -51,7 +54,7 @@ def _build(args: argparse.Namespace) -> int:
     from opsmith.builder import load  # noqa: PLC0415
 
     library = _library(args.path)
-    print(f"built {_count(library)} in {Path(load(library).__file__ or '').parent}")
+    print(f"built {_count(library.ops)} in {Path(load(library).__file__ or '').parent}")
     return 0
 
 

@@ -1,0 +1,41 @@
+"""What a library's shared files and its build need to know of one op."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from opsmith_codegen.diagnostics import Position
+from opsmith_codegen.emit import cpp, registration
+from opsmith_codegen.library import Library
+from opsmith_codegen.op import Op
+
+
+@dataclass(frozen=True)
+class Outline:
+    name: str
+    position: Position
+    summary: str
+    family: tuple[str, ...]
+    """The names of the op and its grad ops."""
+    kernels: dict[str, str]
+    """The signature of each kernel that the spec promises."""
+    imports: dict[str, int]
+    """The version of each built-in op that it calls."""
+
+
+def outline(op: Op, library: Library) -> Outline:
+    callees = registration.callees(op)
+    return Outline(
+        name=op.name,
+        position=op.spec.position,
+        summary=" ".join(op.spec.doc.split("\n\n")[0].split()),
+        family=tuple(member.name for member in op.family),
+        kernels={
+            m.name: cpp.kernel_signature(m.spec) for m in op.family if "cpu" in m.spec.kernels
+        },
+        imports={c.name: c.spec.version for c in callees if not library.owns(c.spec)},
+    )
+
+
+def outlines(library: Library) -> list[Outline]:
+    return [outline(op, library) for op in library.ops]
