@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
 
 from opsmith_codegen.sizes.expr import (
@@ -19,6 +19,7 @@ from opsmith_codegen.sizes.expr import (
     Type,
     Value,
     make,
+    walk,
 )
 
 ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
@@ -318,14 +319,31 @@ _OF_ARGS: dict[str, Callable[..., Expr]] = {
 }
 
 
+def _renamed(loop: Expr, taken: Set[Expr]) -> Expr:
+    """The same comprehension, with new names for those of its locals that are taken."""
+    args = list(loop.args)
+    for i in range(1, len(args), 3):
+        if (old := args[i]) in taken:
+            used = {part.name for part in walk(*args, *taken) if part.op == "local"}
+            names = (f"{old.name}{n}" for n in range(2, len(used) + 3))
+            name = next(name for name in names if name not in used)
+            new = {old: make("local", old.type, value=name)}
+            # Its own iterable and the earlier clauses are outside its scope.
+            for j in (0, i, *range(i + 2, len(args))):
+                args[j] = substitute(args[j], new)
+    return make("for", loop.type, *args)
+
+
 def substitute(root: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
-    """Replaces subexpressions, all at once, and folds again."""
+    """Replaces subexpressions, all at once, and folds again. No inner loop captures a local."""
     done = dict(replacements)
+    taken = {local for pair in done.items() for side in pair for local in side.free_locals}
 
     def visit(expr: Expr) -> Expr:
         if expr not in done:
-            args = [visit(arg) for arg in expr.args]
-            done[expr] = expr if tuple(args) == expr.args else _rebuild(expr, args)
+            safe = _renamed(expr, taken) if taken and expr.op == "for" else expr
+            args = [visit(arg) for arg in safe.args]
+            done[expr] = expr if tuple(args) == safe.args else _rebuild(safe, args)
         return done[expr]
 
     return visit(root)

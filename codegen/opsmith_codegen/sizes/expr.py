@@ -86,6 +86,19 @@ class Expr:
             return (self,)
         return tuple(dict.fromkeys(symbol for arg in self.args for symbol in arg.symbols))
 
+    @cached_property
+    def free_locals(self) -> frozenset[Expr]:
+        """Those that belong to a comprehension around it."""
+        if self.op == "local":
+            return frozenset([self])
+        if self.op != "for":
+            return frozenset().union(*(arg.free_locals for arg in self.args))
+        free = self.args[0].free_locals
+        for i in reversed(range(1, len(self.args), 3)):
+            local, source, test = self.args[i : i + 3]
+            free = (free | test.free_locals) - {local} | source.free_locals
+        return free
+
 
 _interned: WeakValueDictionary[object, Expr] = WeakValueDictionary()
 

@@ -35,6 +35,7 @@ SPECS = {
         x="T[N, 2 * C]",
     ),
     "centred_twice": small_spec("centred(centred(x * x)[..., : 2 * H]) + 1", x="T[N, 4 * H]"),
+    "nested_means": small_spec("mean(x - mean(x), -1)", x="T[*batch, D]"),
     "flattened": small_spec("sum(reshape(x, [N, -1]), -1)", x="T[N, C, L]"),
     "rounded": small_spec("cast(x * 3, float16) * x", "float16", x="float16"),
     "summing_rule": small_spec(
