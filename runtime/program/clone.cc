@@ -1,4 +1,5 @@
-// Program::clone.
+// Program::clone and Program::pruned.
+#include <algorithm>
 #include <unordered_set>
 
 #include "program/program.h"
@@ -18,7 +19,7 @@ class InferenceFilter {
         const Operators inner = filter(net->ops());
         if (!inner.empty()) kept.push_back(create_net(inner));
       } else if (keep(as_leaf(*op))) {
-        kept.push_back(op);
+        kept.push_back(without_training(op));
       }
     }
     return kept;
@@ -31,6 +32,23 @@ class InferenceFilter {
   }
 
  private:
+  OperatorPtr without_training(const OperatorPtr& op) const {
+    const auto found = op->attrs().find("training");
+    if (found == op->attrs().end() || found->second != Attribute(true)) return op;
+    AttributeMap attrs = op->attrs();
+    attrs["training"] = false;
+    const Op& schema = as_leaf(*op).op();
+    Arena arena;
+    const auto lookup = [&](const std::string& name) { return program_.variable(name).view(); };
+    const Call call = infer_call(schema, op->inputs(), attrs, lookup, arena);
+    Slots outputs = op->outputs();
+    // Some outputs may exist only in training, or only outside it.
+    for (std::size_t slot = 0; slot < schema.outputs().size(); ++slot) {
+      outputs[schema.outputs()[slot].name].resize(call.output(slot).size());
+    }
+    return std::make_shared<OperatorWithKernel>(schema, op->inputs(), std::move(outputs), attrs);
+  }
+
   bool keep(const OperatorWithKernel& op) {
     bool training = false;
     for (const OpsmithTensorInfo& info : op.op().inputs()) {
@@ -56,7 +74,37 @@ class InferenceFilter {
   std::unordered_set<std::string_view> used_;
 };
 
+// The ops that write or update a variable in `needed`, to which their inputs are added.
+Operators needed_ops(const Operators& ops, std::unordered_set<std::string>& needed) {
+  Operators kept;
+  for (std::size_t i = ops.size(); i-- > 0;) {
+    if (const NetOp* net = as_net(*ops[i])) {
+      const Operators inner = needed_ops(net->ops(), needed);
+      if (!inner.empty()) kept.push_back(create_net(inner));
+      continue;
+    }
+    const NetOp alone({ops[i]});
+    const auto is_needed = [&](const std::string& name) { return needed.contains(name); };
+    if (std::ranges::none_of(alone.outputs(NetOp::kSlot), is_needed)) continue;
+    needed.insert(alone.inputs(NetOp::kSlot).begin(), alone.inputs(NetOp::kSlot).end());
+    kept.push_back(ops[i]);
+  }
+  std::ranges::reverse(kept);
+  return kept;
+}
+
 }  // namespace
+
+Program Program::pruned(const Names& fetch) const {
+  std::unordered_set<std::string> needed;
+  for (const std::string& name : fetch) needed.insert(variable(name).name);
+  const Operators kept = needed_ops(ops(), needed);
+  std::deque<VarInfo> variables = variables_;
+  std::erase_if(variables, [&](const VarInfo& info) {
+    return info.kind != VarKind::kTemporary && !needed.contains(info.name);
+  });
+  return {seed_, variables, kept};
+}
 
 Program Program::clone(bool for_inference) const {
   if (!for_inference) return {seed_, variables_, ops()};

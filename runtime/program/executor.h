@@ -29,6 +29,9 @@ class Executor {
   Tensor get(const VarInfo& variable);
   void set(const VarInfo& variable, const OpsmithTensor& value);
 
+  // No other thread runs, gets or sets while the lock is held.
+  std::unique_lock<std::recursive_mutex> pause() { return std::unique_lock(run_mutex_); }
+
   // Holds the shared variables. It is not for use while another thread uses the executor.
   Scope& scope() { return store_.root(); }
 
@@ -36,7 +39,7 @@ class Executor {
   DeviceContext context_;
   std::mutex plans_mutex_;
   std::vector<std::shared_ptr<Plan>> plans_;  // The last used comes first.
-  std::mutex run_mutex_;                      // Guards the rest, and all that a run changes.
+  std::recursive_mutex run_mutex_;            // Guards the rest, and all that a run changes.
   Store store_;
   memory::Block workspace_;
   Index workspace_bytes_ = 0;

@@ -68,8 +68,12 @@ class Program {
   void atomically(const std::function<void()>& change);
 
   // It shares this program's persistent variables. One for inference lacks the ops of Backward, the
-  // ops that only update persistent variables, and all that depends on those.
+  // ops that only update persistent variables, and all that depends on those; and each attr
+  // named `training` is false in it.
   Program clone(bool for_inference = false) const;
+
+  // A clone with only the ops and variables that `fetch` needs.
+  Program pruned(const Names& fetch) const;
 
   std::string debug_string() const;
 

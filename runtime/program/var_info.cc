@@ -56,6 +56,7 @@ void VarInfo::check() const {
           "' needs all of its dims, but has the shape ", Span<Index>(shape));
   enforce(kind != VarKind::kRandom || (dtype == DType::kInt64 && size == 2), "the random state '",
           name, "' must be int64[2]");
+  if (persistent() && !initializer) return;
   const bool computed = initializer && initializer->op != nullptr && persistent();
   enforce(computed || (initializer && initializer->value.defined()), "the ", kind_name(kind), " '",
           name, "' has no first value");
@@ -66,6 +67,8 @@ void VarInfo::check() const {
 }
 
 Tensor VarInfo::first_value() const {
+  enforce(initializer != nullptr, "'", name,
+          "' has no value in this executor; its program was loaded into another one");
   if (initializer->op == nullptr) return initializer->value.clone();
   Arena arena;
   const Tensor state = random_state(initializer->seed);

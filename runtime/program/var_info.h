@@ -34,7 +34,7 @@ struct VarInfo {
   VarKind kind = VarKind::kTemporary;
   DType dtype = DType::kFloat32;
   std::vector<Index> shape{};  // Dims may be OPSMITH_UNKNOWN.
-  // Of a constant or persistent variable.
+  // Of a constant or persistent variable. That of a loaded model has none.
   std::shared_ptr<const Initializer> initializer{};
   bool stop_gradient = false;
   bool is_gradient = false;  // Made by Backward.
