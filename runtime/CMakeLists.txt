@@ -11,23 +11,27 @@ set_source_files_properties(core/map_tiled.cc core/row_buffer.cc PROPERTIES COMP
 
 # Debian's static protobuf is not position-independent, so the shared lite runtime is linked.
 find_package(Protobuf REQUIRED GLOBAL)
+find_package(nlohmann_json REQUIRED GLOBAL)
 set(proto_folder ${CMAKE_CURRENT_BINARY_DIR}/proto)
 file(MAKE_DIRECTORY ${proto_folder})
-add_custom_command(
-  OUTPUT ${proto_folder}/program/framework.pb.cc ${proto_folder}/program/framework.pb.h
-  COMMAND protobuf::protoc --cpp_out=${proto_folder} program/framework.proto
-  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
-  DEPENDS program/framework.proto VERBATIM)
 file(GLOB program_sources CONFIGURE_DEPENDS program/*.cc)
-add_library(opsmith_program STATIC ${program_sources} ${proto_folder}/program/framework.pb.cc)
+add_library(opsmith_program STATIC ${program_sources})
+foreach(name framework saved)
+  add_custom_command(
+    OUTPUT ${proto_folder}/program/${name}.pb.cc ${proto_folder}/program/${name}.pb.h
+    COMMAND protobuf::protoc --cpp_out=${proto_folder} program/${name}.proto
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+    DEPENDS program/${name}.proto VERBATIM)
+  target_sources(opsmith_program PRIVATE ${proto_folder}/program/${name}.pb.cc)
+endforeach()
 add_library(opsmith::program ALIAS opsmith_program)
 target_include_directories(opsmith_program SYSTEM PUBLIC ${proto_folder})
-target_link_libraries(opsmith_program PUBLIC opsmith::core protobuf::libprotobuf-lite)
+target_link_libraries(opsmith_program PUBLIC opsmith::core protobuf::libprotobuf-lite
+                      PRIVATE nlohmann_json::nlohmann_json)
 opsmith_set_flags(opsmith_program)
 
 if(OPSMITH_TESTS)
   find_package(GTest REQUIRED GLOBAL)
-  find_package(nlohmann_json REQUIRED)
   add_library(opsmith_testing STATIC testing/conformance.cc)
   add_library(opsmith::testing ALIAS opsmith_testing)
   target_link_libraries(opsmith_testing PUBLIC opsmith::core GTest::gtest_main

@@ -26,3 +26,6 @@ target_link_options(static_link PRIVATE LINKER:--gc-sections)
 opsmith_set_flags(static_link)
 add_test(NAME static_link COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:static_link> -DNM=${CMAKE_NM}
                                   -P ${CMAKE_CURRENT_SOURCE_DIR}/cpp/program/check_symbols.cmake)
+
+# tests/python/saving runs these.
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples/cpp ${PROJECT_BINARY_DIR}/examples)

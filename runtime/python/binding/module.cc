@@ -14,6 +14,7 @@
 #include "python/binding/inputs.h"
 #include "python/binding/numpy.h"
 #include "python/binding/program.h"
+#include "python/binding/saved.h"
 
 namespace opsmith::python {
 namespace {
@@ -113,5 +114,6 @@ NB_MODULE(_core, module) {
   bind_program(module);
   bind_executor(module);
   bind_op_proto(module);
+  bind_saved(module);
   bind_settings(module);
 }

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from opsmith._op import vjp
     from opsmith._program import Executor, Program, gradients
     from opsmith._register import register_layer
+    from opsmith._saved import Model, load_checkpoint, load_model, save_checkpoint, save_model
     from opsmith._variable import Variable
     from opsmith.builder import build
 
@@ -34,6 +35,7 @@ __all__ = [
     "CheckError",
     "Error",
     "Executor",
+    "Model",
     "Program",
     "SpecError",
     "Tensor",
@@ -44,11 +46,15 @@ __all__ = [
     "gradients",
     "initializers",
     "layers",
+    "load_checkpoint",
+    "load_model",
     "memory_stats",
     "ops",
     "optim",
     "register_layer",
     "reset_peak_memory",
+    "save_checkpoint",
+    "save_model",
     "seed",
     "set_cache_limit",
     "set_num_threads",
@@ -58,11 +64,16 @@ __all__ = [
 _SUBMODULES = ("initializers", "layers", "ops", "optim")
 _HOMES = {
     "Executor": "_program",
+    "Model": "_saved",
     "Program": "_program",
     "Variable": "_variable",
     "build": "builder",
     "gradients": "_program",
+    "load_checkpoint": "_saved",
+    "load_model": "_saved",
     "register_layer": "_register",
+    "save_checkpoint": "_saved",
+    "save_model": "_saved",
     "vjp": "_op",
 }
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from opsmith import _core
 from opsmith._core import Executor
 from opsmith._variable import Variable
 from opsmith.errors import CheckError, SignatureError
+
+if TYPE_CHECKING:
+    from opsmith._draw import Drawing
 
 __all__ = ["Executor", "Program", "append", "current_program", "gradients"]
 
@@ -56,6 +59,15 @@ class Program(_core.Program):
         clone = Program(seed=0)
         clone._become_clone(self, for_inference)
         return clone
+
+    def draw(self) -> Drawing:
+        """A graph of its ops and variables, which is also how a notebook shows the program."""
+        from opsmith._draw import draw  # noqa: PLC0415
+
+        return draw(self)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        return self.draw()._repr_mimebundle_(**options)
 
     def to_bytes(self) -> bytes:
         """A ProgramDesc of framework.proto. The values of parameters are not part of it."""
