@@ -60,11 +60,14 @@ def _starred(shape: Expr) -> tuple[ShapeItem, ...]:
     return (ShapeItem(f"*{show(shape)}", True, shape),)
 
 
-def _like_output(output: Tensor, name: str, shape: Expr, doc: str) -> tuple[Tensor, list[Check]]:
-    """An input that must be just like an output of the forward op."""
+def _like_output(
+    spec: Spec, output: Tensor, name: str, shape: Expr, doc: str
+) -> tuple[Tensor, list[Check]]:
+    """An input that must be just like an output of the forward op. It binds its dynamic dims."""
     signature = (
         None if output.is_list else output.shape if output.shape is not None else _starred(shape)
     )
+    signature = signature and tuple(replace(i, binds=i.value in spec.dynamic) for i in signature)
     tensor = Tensor(name, output.position, output.dtype, signature, None, output.accumulator)
     tensor = replace(tensor, optional=output.optional, is_list=output.is_list, doc=doc)
     checks = []
@@ -106,11 +109,21 @@ def grad_spec(
     for wire in (*passed, *(Wire("output_grad", *pair) for pair in names.outputs.items())):
         doc = "The forward op's output." if wire in passed else f"The gradient of `{wire.forward}`."
         tensor, more = _like_output(
-            spec.tensors[wire.forward], wire.slot, shapes[wire.forward], doc
+            spec, spec.tensors[wire.forward], wire.slot, shapes[wire.forward], doc
         )
         inputs.append(tensor)
         checks += more
         wires.append(wire)
+    bound = {item.value for tensor in inputs for item in tensor.shape or ()}
+    symbols = {n: s for n, s in spec.symbols.items() if s in bound or s not in spec.dynamic}
+    for dim in (dim for dim in spec.dynamic if dim in bound):
+        fits = build.compare("<=", dim, spec.dynamic[dim])
+        checks.append(Check(fits, show(fits), spec.position))
+    views = {t.view_of: names.outputs.get(t.name) for t in spec.outputs if len(names.inputs) == 1}
+    outputs = (
+        replace(_like_input(spec, spec.tensors[x], name), view_of=views.get(x))
+        for x, name in names.inputs.items()
+    )
     wires += [Wire("input_grad", *pair) for pair in names.inputs.items()]
     grad = Spec(
         name=f"{spec.name}_grad",
@@ -120,8 +133,8 @@ def grad_spec(
         types=spec.types,
         inputs=tuple(inputs),
         attrs=spec.attrs,
-        outputs=tuple(_like_input(spec, spec.tensors[x], name) for x, name in names.inputs.items()),
-        symbols={**spec.symbols, **{t.name: _symbol(t) for t in inputs}},
+        outputs=tuple(outputs),
+        symbols={**symbols, **{t.name: _symbol(t) for t in inputs}},
         checks=tuple(checks),
         kernels=dict.fromkeys(
             spec.grad.devices, tuple(d for t in spec.types[:1] for d in t.dtypes) or FLOATING

@@ -87,6 +87,10 @@ class Tensor:
     when: Expr | None = None
     values: Values | None = None
     sample: tuple[float, float] | None = None
+    offsets_of: str | None = None
+    """The input, or for an output the output, whose sequence offsets these are."""
+    lod: str | None = None
+    view_of: str | None = None
 
     def dtype_in(self, binding: Binding) -> str:
         dtype = binding.get(self.dtype, self.dtype)
@@ -166,6 +170,8 @@ class Spec:
     symbols: Mapping[str, Expr]
     """What each input, attr, dim and `let` means in a size expression."""
     checks: tuple[Check, ...] = ()
+    dynamic: Mapping[Expr, Expr] = field(default_factory=dict)
+    """The bound of each dim that the kernel decides."""
     formula: Snippet | None = None
     kernels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The dtypes that the handwritten kernel of each device covers."""
@@ -194,6 +200,15 @@ class Spec:
     def results(self) -> tuple[Tensor, ...]:
         """All that the op writes."""
         return self.outputs + tuple(tensor for tensor in self.inputs if tensor.mutable)
+
+    def dynamic_axes(self, output: Tensor) -> list[tuple[Expr, Expr]]:
+        """Each dynamic dim in an output's shape, after its axis."""
+        shape = output.shape or ()
+        return [
+            (build.length(shape_value(shape[:i])), item.value)
+            for i, item in enumerate(shape)
+            if item.value and item.value in self.dynamic
+        ]
 
     def may_be_floating(self, tensor: Tensor) -> bool:
         return any(tensor.dtype_in(binding) in FLOATING for binding in self.bindings)

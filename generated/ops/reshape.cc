@@ -10,15 +10,17 @@ namespace {
 namespace forward {
 
 void make_proto(OpProtoMaker& op) {
-  op.doc("The elements of `x`, in order, in a new shape. One dim may be -1, to be worked out.");
+  op.doc("The elements of `x`, in order, in a new shape. One dim may be -1, to be worked out. If `x` is dense, the result shares its memory.");
   op.type<
       bool, std::uint8_t, std::int8_t, std::int32_t, std::int64_t, Half, BFloat16, float, double>(
-      "T", "opdefs/shape/reshape.yaml:4");
-  op.input({.name = "x", .type = "T", .where = "opdefs/shape/reshape.yaml:6", .strided = true});
+      "T", "opdefs/shape/reshape.yaml:6");
+  op.input({.name = "x", .type = "T", .where = "opdefs/shape/reshape.yaml:8", .strided = true});
   op.attr({
-      .name = "shape", .type = kOpsmithAttrInt, .where = "opdefs/shape/reshape.yaml:8",
+      .name = "shape", .type = kOpsmithAttrInt, .where = "opdefs/shape/reshape.yaml:10",
       .list = true});
-  op.output({.name = "out", .type = "T", .where = "opdefs/shape/reshape.yaml:10", .strided = true});
+  op.output({
+      .name = "out", .type = "T", .where = "opdefs/shape/reshape.yaml:12", .strided = true,
+      .view_of = "x"});
   op.pass_input("x");
   op.output_grad("out", "out_grad");
   op.input_grad("x", "x_grad");
@@ -87,7 +89,7 @@ void infer(Shapes& s) {
           }
         }));
   });
-  s.enter({"the shape of out, [prod(x.shape) // prod([dim for dim in shape if not dim == -1]) if dim == -1 else dim for dim in shape],", "opdefs/shape/reshape.yaml:10"});
+  s.enter({"the shape of out, [prod(x.shape) // prod([dim for dim in shape if not dim == -1]) if dim == -1 else dim for dim in shape],", "opdefs/shape/reshape.yaml:12"});
   s.output(
       0,
       s.collect<Int>([&](const auto& _add) {
@@ -143,27 +145,27 @@ namespace backward {
 
 void make_proto(OpProtoMaker& op) {
   op.doc("The gradient of `reshape`.");
-  op.type<Half, BFloat16, float, double>("T", "opdefs/shape/reshape.yaml:4");
+  op.type<Half, BFloat16, float, double>("T", "opdefs/shape/reshape.yaml:6");
   op.input({
-      .name = "x", .type = "T", .where = "opdefs/shape/reshape.yaml:6", .strided = true,
+      .name = "x", .type = "T", .where = "opdefs/shape/reshape.yaml:8", .strided = true,
       .unread_by = kShapeOnly});
   op.input({
       .name = "out_grad", .type = "T",
       .shape = "[*[prod(x.shape) // prod([dim for dim in shape if not dim == -1]) if dim == -1 else dim for dim in shape]]",
-      .where = "opdefs/shape/reshape.yaml:10", .doc = "The gradient of `out`.", .strided = true});
+      .where = "opdefs/shape/reshape.yaml:12", .doc = "The gradient of `out`.", .strided = true});
   op.attr({
-      .name = "shape", .type = kOpsmithAttrInt, .where = "opdefs/shape/reshape.yaml:8",
+      .name = "shape", .type = kOpsmithAttrInt, .where = "opdefs/shape/reshape.yaml:10",
       .list = true});
   op.output({
-      .name = "x_grad", .type = "T", .shape = "[*x.shape]", .where = "opdefs/shape/reshape.yaml:6",
-      .doc = "The gradient of `x`.", .strided = true, .on_request = true});
+      .name = "x_grad", .type = "T", .shape = "[*x.shape]", .where = "opdefs/shape/reshape.yaml:8",
+      .doc = "The gradient of `x`.", .strided = true, .on_request = true, .view_of = "out_grad"});
 }
 
 void infer(Shapes& s) {
   const auto x = s.input(0);
   const auto shape = s.attr<Ints>(0);
   const auto out_grad = s.input(1);
-  s.enter({"[*[prod(x.shape) // prod([dim for dim in shape if not dim == -1]) if dim == -1 else dim for dim in shape]]", "opdefs/shape/reshape.yaml:10"});
+  s.enter({"[*[prod(x.shape) // prod([dim for dim in shape if not dim == -1]) if dim == -1 else dim for dim in shape]]", "opdefs/shape/reshape.yaml:12"});
   s.expect(
       out_grad,
       s.collect<Int>([&](const auto& _add) {

@@ -14,7 +14,7 @@ def array_function(
     *,
     out: _op.Array | None = None,
 ) -> _op.Array:
-    """The elements of `x`, in order, in a new shape. One dim may be -1, to be worked out.
+    """The elements of `x`, in order, in a new shape. One dim may be -1, to be worked out. If `x` is dense, the result shares its memory.
 
     Args:
         x (T)

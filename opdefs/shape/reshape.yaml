@@ -1,5 +1,7 @@
 op: reshape
-doc: The elements of `x`, in order, in a new shape. One dim may be -1, to be worked out.
+doc: >-
+  The elements of `x`, in order, in a new shape. One dim may be -1, to be worked out. If `x` is dense,
+  the result shares its memory.
 types:
   T: any
 inputs:
@@ -7,7 +9,9 @@ inputs:
 attrs:
   shape: list[int]
 outputs:
-  out: T
+  out:
+    type: T
+    view_of: x
 primitive: view
 examples:
   - inputs:

@@ -50,6 +50,7 @@ void Call::check_attrs() {
 [[gnu::flatten]] void Call::infer() {
   check_attrs();
   bind_types();
+  args_.dynamic_dims = nullptr;
   FaultLog faults;
   if (op_->entry().infer(&args_, arena_, &faults) != 0) {
     faults.raise(*op_, args_);
@@ -146,6 +147,12 @@ void Call::finish_outputs() {
                                       : ", but the limit on rank is 16");
       }
     }
+  }
+}
+
+void Call::forget_dynamic_dims() {
+  for (OpsmithDynamicDim* use = args_.dynamic_dims; use != nullptr; use = use->next) {
+    *use->dim = use->output->size = OPSMITH_UNKNOWN;
   }
 }
 

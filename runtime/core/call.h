@@ -4,7 +4,7 @@
 //   call.set_input(...), call.set_attr(...)   for each argument
 //   call.infer();                             checks, dtypes, output shapes
 //   call.output(i)[j].data = ...              or bind_output, or decline
-//   call.run(context);
+//   call.run(context);                        after which dynamic dims have their real sizes
 #pragma once
 
 #include <span>
@@ -24,8 +24,9 @@ class Call {
     for (OpsmithSlot& slot : slots) slot = {};
     const auto attrs = arena.allocate<OpsmithValue>(op.attrs().size());
     for (std::size_t i = 0; i < attrs.size(); ++i) attrs[i] = op.default_value(i);
-    args_ = {slots.data(), slots.data() + op.inputs().size(), attrs.data(), nullptr,
-             op.inputs().data()};
+    args_ = {slots.data(),       slots.data() + op.inputs().size(),
+             attrs.data(),       nullptr,
+             op.inputs().data(), nullptr};
   }
 
   const Op& op() const { return *op_; }
@@ -52,8 +53,21 @@ class Call {
   // Runs the checks that need only attrs.
   void check_attrs();
 
-  // Runs all checks, and gives each output its count, dtype and shape, with no data yet.
+  // Runs all checks, and gives each output its count, dtype and shape, with no data yet. A dynamic
+  // dim is at its bound, so that the shape says how much memory to give.
   void infer();
+
+  // After `infer`, for a caller that will not run the call: makes dynamic dims OPSMITH_UNKNOWN.
+  void forget_dynamic_dims();
+
+  // After `infer`: the input whose very memory is the result, or -1. A caller that can share it
+  // need not run the call.
+  int viewed_input() const {
+    const int slot = op_->view_source();
+    const bool shares = slot >= 0 && output(0).size() == 1 && input(slot)[0].strides == nullptr &&
+                        input(slot)[0].size == output(0)[0].size;
+    return shares ? slot : -1;
+  }
 
   std::span<OpsmithTensor> input(std::size_t slot) const { return items(args_.inputs[slot]); }
   std::span<OpsmithTensor> output(std::size_t slot) const { return items(args_.outputs[slot]); }
@@ -92,6 +106,8 @@ class Call {
                                                            const OpsmithTensor* tensor) const;
   [[noreturn, gnu::cold, gnu::noinline]] void refuse_kernel(Place place) const;
   void finish_outputs();
+  [[gnu::noinline]] void restore_bounds() const;
+  [[gnu::noinline]] void check_decided() const;
   DType dtype_for(const TensorType& type, const OpsmithTensorInfo& info) const;
   [[gnu::noinline]] void check_mutated() const;
   bool can_write_directly(const OpsmithTensorInfo& info, const OpsmithTensor& target) const;

@@ -46,6 +46,10 @@ class Stand {
 void Call::bind_output(std::size_t slot, std::size_t item, const OpsmithTensor& target) {
   const OpsmithTensorInfo& info = op_->outputs()[slot];
   OpsmithTensor& wanted = output(slot)[item];
+  if (info.dynamic) {
+    op_->refuse(info.where, "the shape of ", info.name,
+                " depends on the data, so it cannot be written to an array that is given");
+  }
   if (target.dtype != wanted.dtype || shape_of(target) != shape_of(wanted)) {
     op_->refuse(info.where, "the array given for ", argument_name(info, item), " is ",
                 dtype_of(target), shape_of(target), ", but the result is ", dtype_of(wanted),
@@ -174,12 +178,30 @@ int call_from_kernel(const OpsmithContext* context, const OpsmithOp* entry,
   });
 }
 
+void Call::restore_bounds() const {
+  for (OpsmithDynamicDim* use = args_.dynamic_dims; use != nullptr; use = use->next) {
+    *use->dim = use->bound;
+    use->output->size = count_elements(shape_of(*use->output));
+    use->decided = false;
+  }
+}
+
+void Call::check_decided() const {
+  for (const OpsmithDynamicDim* use = args_.dynamic_dims; use != nullptr; use = use->next) {
+    if (use->decided) continue;
+    op_->refuse(op_->entry().where, "the kernel did not give the dynamic dim ", use->name,
+                " its size; call args.", use->name, ".set(size)");
+  }
+}
+
 void Call::launch(const OpsmithKernel& kernel, const DeviceContext& context) const {
   FaultLog faults;
   const OpsmithContext raw = context.raw(&faults);
+  if (args_.dynamic_dims != nullptr) restore_bounds();
   if (kernel.run(&raw, &args_) != 0 || faults.failed()) {
     faults.raise(*op_, args_);
   }
+  if (args_.dynamic_dims != nullptr) check_decided();
 }
 
 }  // namespace opsmith

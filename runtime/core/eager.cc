@@ -17,15 +17,6 @@ Call make_call(const Op& op, std::span<const Tensors> inputs, const AttributeMap
   return call;
 }
 
-std::vector<Tensors> finish(Call& call, const DeviceContext& context) {
-  std::vector<Tensors> outputs;
-  for (std::size_t slot = 0; slot < call.op().outputs().size(); ++slot) {
-    outputs.push_back(allocate_output(call, slot));
-  }
-  call.run(context);
-  return outputs;
-}
-
 // The gradients of one output, with zeros for those that the caller left out.
 Tensors complete_grads(const Call& forward, int slot, std::span<const Tensors> given) {
   const auto outputs = forward.output(slot);
@@ -84,12 +75,38 @@ Tensors allocate_output(Call& call, std::size_t slot) {
   return tensors;
 }
 
+void settle_output(Call& call, std::size_t slot, Tensor& tensor) {
+  if (!call.op().outputs()[slot].dynamic) return;
+  OpsmithTensor& output = call.output(slot)[0];
+  // A small result should not keep a large block alive.
+  constexpr Index kSlackBytes = 1 << 16;
+  const bool wasteful = bytes_of(tensor.view()) > 4 * bytes_of(output) + kSlackBytes;
+  tensor = tensor.reshaped(shape_of(output));
+  if (wasteful) tensor = tensor.clone();
+  output.data = tensor.view().data;
+}
+
+std::vector<Tensors> finish_call(Call& call, const DeviceContext& context) {
+  std::vector<Tensors> outputs;
+  for (std::size_t slot = 0; slot < call.op().outputs().size(); ++slot) {
+    outputs.push_back(allocate_output(call, slot));
+  }
+  call.run(context);
+  for (std::size_t slot = 0; slot < outputs.size(); ++slot) {
+    for (Tensor& tensor : outputs[slot]) settle_output(call, slot, tensor);
+  }
+  return outputs;
+}
+
 std::vector<Tensors> call(const Op& op, std::span<const Tensors> inputs, const AttributeMap& attrs,
                           const DeviceContext& context) {
   Arena arena;
   Call call = make_call(op, inputs, attrs, arena);
   call.infer();
-  return finish(call, context);
+  if (const int viewed = call.viewed_input(); viewed >= 0) {
+    return {{inputs[viewed][0].reshaped(shape_of(call.output(0)[0]))}};
+  }
+  return finish_call(call, context);
 }
 
 std::vector<Tensors> vjp(const Op& op, std::span<const Tensors> inputs,
@@ -107,10 +124,11 @@ std::vector<Tensors> vjp(Call& forward, std::span<const Tensors> output_grads,
   std::vector<Tensors> input_grads(op.inputs().size());
   if (!carries_gradient(forward)) return input_grads;
 
-  // The forward op runs only if the gradient reads its outputs.
+  // The forward op runs only if the gradient reads its outputs, or needs their shapes.
   std::vector<Tensors> kept;
-  if (std::ranges::count(op.grad_inputs(), kOpsmithForwardOutput, &GradSlot::role) != 0) {
-    kept = finish(forward, context);
+  if (op.has_dynamic_dims() ||
+      std::ranges::count(op.grad_inputs(), kOpsmithForwardOutput, &GradSlot::role) != 0) {
+    kept = finish_call(forward, context);
   }
   Call grad = forward.gradient();
   for (std::size_t slot = 0; slot < op.grad_inputs().size(); ++slot) {
@@ -119,7 +137,7 @@ std::vector<Tensors> vjp(Call& forward, std::span<const Tensors> output_grads,
     bind_input(grad, slot, kept.emplace_back(complete_grads(forward, output, output_grads)));
   }
   grad.infer();
-  std::vector<Tensors> results = finish(grad, context);
+  std::vector<Tensors> results = finish_call(grad, context);
   for (std::size_t slot = 0; slot < results.size(); ++slot) {
     input_grads[op.grad_outputs()[slot].forward] = std::move(results[slot]);
   }

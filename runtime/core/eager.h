@@ -14,7 +14,8 @@ namespace opsmith {
 // The tensors of one input or output: none if it is absent, any number if it is a list.
 using Tensors = std::vector<Tensor>;
 
-// Runs an op, and returns all of its outputs, the intermediate ones too.
+// Runs an op, and returns all of its outputs, the intermediate ones too. A `view_of` output shares
+// the memory of an input that is dense.
 std::vector<Tensors> call(const Op& op, std::span<const Tensors> inputs,
                           const AttributeMap& attrs = {},
                           const DeviceContext& context = DeviceContext());
@@ -35,6 +36,12 @@ void bind_input(Call& call, std::size_t slot, Span<Tensor> tensors);
 // After `infer`: new tensors for one output, which the call will write.
 Tensors allocate_output(Call& call, std::size_t slot);
 
+// After `run`: gives the tensor that was allocated for a dynamic output its real shape.
+void settle_output(Call& call, std::size_t slot, Tensor& tensor);
+
+// After `infer`: allocates every output, runs the call, and returns them.
+std::vector<Tensors> finish_call(Call& call, const DeviceContext& context);
+
 // The back end of the typed functions.
 struct Eager {
   // Stands for an output that callers do not see.
@@ -52,9 +59,19 @@ struct Eager {
     [[maybe_unused]] std::size_t position = 0;
     (bind(call, position++, arguments), ...);
     call.infer();
+    if constexpr (std::is_same_v<std::tuple<Results...>, std::tuple<One>>) {
+      if (const int viewed = call.viewed_input(); viewed >= 0) {
+        const std::initializer_list<const Tensor*> tensors{as_tensor(arguments)...};
+        return tensors.begin()[viewed]->reshaped(shape_of(call.output(0)[0]));
+      }
+    }
     [[maybe_unused]] std::size_t slot = 0;
     std::tuple<Held<Results>...> held{allocate<Held<Results>>(call, slot++)...};
     call.run(DeviceContext());
+    if (op.has_dynamic_dims()) {
+      slot = 0;
+      std::apply([&](auto&... results) { (settle(call, slot++, results), ...); }, held);
+    }
     auto visible = std::apply(
         [](auto&... results) { return std::tuple_cat(keep<Results>(std::move(results))...); },
         held);
@@ -96,6 +113,16 @@ struct Eager {
       output.data = tensor.view().data;
       return tensor;
     }
+  }
+
+  static const Tensor* as_tensor(const Tensor& tensor) { return &tensor; }
+  static const Tensor* as_tensor(const auto& /*other*/) { return nullptr; }
+
+  static void settle(Call& call, std::size_t slot, Tensor& tensor) {
+    if (tensor.defined()) settle_output(call, slot, tensor);
+  }
+  static void settle(Call& call, std::size_t slot, Tensors& tensors) {
+    if (tensors.size() == 1) settle_output(call, slot, tensors[0]);
   }
 
   template <typename Result, typename Value>

@@ -85,6 +85,10 @@ Op::Op(const OpsmithOp& entry, std::string library) : entry_(entry), library_(st
   }
   for (const OpsmithTensorInfo& output : outputs_) output_types_.push_back(resolve(output));
   mutates_ = std::ranges::any_of(inputs_, &OpsmithTensorInfo::mutated);
+  has_dynamic_dims_ = std::ranges::any_of(outputs_, &OpsmithTensorInfo::dynamic);
+  if (outputs_.size() == 1 && outputs_[0].view_of != nullptr) {
+    view_source_ = input_index(outputs_[0].view_of);
+  }
 
   if (entry.grad == nullptr) return;
   grad_ = std::make_unique<Op>(*entry.grad, library_);

@@ -55,6 +55,9 @@ class Op {
   const TensorType& input_type(std::size_t slot) const { return input_types_[slot]; }
   const TensorType& output_type(std::size_t slot) const { return output_types_[slot]; }
   bool mutates() const { return mutates_; }
+  bool has_dynamic_dims() const { return has_dynamic_dims_; }
+  // The input that the output's `view_of` names, or -1.
+  int view_source() const { return view_source_; }
 
   // These refuse an unknown name, and suggest the nearest.
   int input_index(std::string_view name) const;
@@ -101,6 +104,8 @@ class Op {
   std::vector<TensorType> input_types_;
   std::vector<TensorType> output_types_;
   bool mutates_ = false;
+  bool has_dynamic_dims_ = false;
+  int view_source_ = -1;
   Arena arena_;
   std::vector<OpsmithValue> defaults_;
   std::unique_ptr<Op> grad_;

@@ -57,6 +57,15 @@ Tensor Tensor::copy_of(const OpsmithTensor& view) {
   return copy;
 }
 
+Tensor Tensor::reshaped(Span<Index> shape) const {
+  enforce(dense_, "the tensor is not dense; clone it first");
+  Tensor result = *this;
+  result.set_shape(shape);
+  enforce(result.size_ <= size_, "a tensor of shape ", this->shape(), " cannot fill the shape ",
+          shape);
+  return result;
+}
+
 void Tensor::set_shape(Span<Index> shape) {
   enforce(shape.size() <= OPSMITH_MAX_RANK, "a tensor has rank ", shape.size(),
           ", but the limit is ", OPSMITH_MAX_RANK);

@@ -45,6 +45,9 @@ class Tensor {
   bool read_only() const { return read_only_; }
   Tensor clone() const { return copy_of(view()); }
 
+  // Shares the first elements of a dense tensor, as many as `shape` has.
+  Tensor reshaped(Span<Index> shape) const;
+
   // The first element, if T is the tensor's dtype.
   template <typename T>
   T* data() const {

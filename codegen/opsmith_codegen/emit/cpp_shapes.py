@@ -30,7 +30,7 @@ class Exports:
 def kernel_sizes(spec: Spec) -> list[Expr]:
     """The dims and lets that a handwritten kernel finds in its arguments."""
     named = (symbol for symbol in spec.symbols.values() if symbol.op in ("dim", "let"))
-    return [symbol for symbol in named if symbol.type in _PLAIN and spec.kernels]
+    return [s for s in named if s.type in _PLAIN and s not in spec.dynamic and spec.kernels]
 
 
 def _rule(text: str, position: Position, note: str | None = None) -> str:
@@ -171,12 +171,21 @@ class _Writer:
     def output(self, slot: int, tensor: Tensor, shape: Expr) -> list[str]:
         text = f"the shape of {tensor.name}, {tensor.shape_text or show(shape)},"
         lines = self.entering(text, tensor.position, shape, tensor.when or shape)
-        call = cpp.listing(
-            f"s.output{'s' * tensor.is_list}(", [str(slot), self.sizes.text(shape)], ");"
-        )
+        calls = [
+            cpp.listing(
+                f"s.output{'s' * tensor.is_list}(", [str(slot), self.sizes.text(shape)], ");"
+            )
+        ]
+        for axis, dim in self.spec.dynamic_axes(tensor):
+            index, name = list(self.spec.dynamic).index(dim), self.sizes.name(dim)
+            calls.append(f"s.dynamic({slot}, {self.sizes.text(axis)}, {index}, {name});")
         return lines + (
-            cpp.block(f"if ({self.sizes.text(tensor.when)})", [call]) if tensor.when else [call]
+            cpp.block(f"if ({self.sizes.text(tensor.when)})", calls) if tensor.when else calls
         )
+
+    def limit(self, dim: Expr, bound: Expr) -> list[str]:
+        enter = self.entering(f"the bound of {dim.name}", self.spec.position, bound)
+        return [*enter, f"Shapes::limit({self.sizes.name(dim)}, {self.sizes.dim(bound)});"]
 
 
 def _is_always_evaluated(let: Expr, condition: Expr) -> bool:
@@ -212,5 +221,6 @@ def shape_function(op: Op, exports: Sequence[Exports]) -> list[str]:
     lines = _flat(map(writer.step, op.rule.steps))
     if for_kernel := writer.variants(exports, kernel_sizes(op.spec)):
         lines += cpp.block("s.if_decided([&]", for_kernel, ");")
+    lines += _flat(writer.limit(*pair) for pair in op.spec.dynamic.items())
     lines += _flat(writer.output(i, t, op.shapes[t.name]) for i, t in enumerate(op.spec.outputs))
     return writer.function(lines)

@@ -41,6 +41,8 @@ def _fields(forward: Spec, op: Op) -> list[str]:
     for i, size in enumerate(kernel_sizes(spec)):
         kind = cpp.size_type(size.type, "Index")
         fields.append(f"{kind} {cpp.identifier(size.name)} = raw.size<{kind}>({i});")
+    for i, dim in enumerate(spec.dynamic):
+        fields.append(f"DynamicDim {cpp.identifier(dim.name)} = raw.dynamic_dim({i});")
     return fields
 
 

@@ -52,6 +52,10 @@ def _tensor(op: Op, method: str, tensor: Tensor) -> str:
             "no_gradient": not tensor.differentiable,
             "on_request": tensor.on_request,
             "unread_by": _unread(op, tensor),
+            "dynamic": bool(op.spec.dynamic_axes(tensor)),
+            "offsets_of": tensor.offsets_of and cpp.string(tensor.offsets_of),
+            "lod": tensor.lod and cpp.string(tensor.lod),
+            "view_of": tensor.view_of and cpp.string(tensor.view_of),
         },
     )
 

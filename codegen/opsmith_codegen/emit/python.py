@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 from opsmith_codegen.emit.render import render
 from opsmith_codegen.formula.expressions import Names
@@ -127,6 +128,15 @@ def _result(spec: Spec, kind: str) -> str:
     return f"tuple[{', '.join(results)}]" if len(results) > 1 else results[0] if results else "None"
 
 
+def _as_layer(spec: Spec) -> Spec:
+    """In a program, offsets travel with the tensors that they belong to, or come by keyword."""
+    inputs, outputs = (
+        tuple(tensor for tensor in tensors if not tensor.offsets_of)
+        for tensors in (spec.inputs, spec.outputs)
+    )
+    return replace(spec, inputs=inputs, outputs=outputs)
+
+
 def _signature(name: str, parameters: list[str], keywords: list[str], result: str) -> str:
     every = [*parameters, *(["*", *keywords] if keywords else [])]
     line = f"def {name}({', '.join(every)}) -> {result}:"
@@ -140,7 +150,7 @@ def _signature(name: str, parameters: list[str], keywords: list[str], result: st
 def _shape_rule(op: Op) -> list[str]:
     spec, printer = op.spec, _ShapePrinter(op.spec)
     results = [(op.shapes[output.name], output.when) for output in spec.outputs]
-    roots = [expr for result in results for expr in result if expr]
+    roots = [*(expr for result in results for expr in result if expr), *spec.dynamic.values()]
     definitions: dict[Expr, Expr] = {}
     for symbol, definition in reversed(op.rule.definitions.items()):
         if any(symbol in expr.symbols for expr in (*roots, *definitions.values())):
@@ -160,6 +170,10 @@ def _shape_rule(op: Op) -> list[str]:
     lines += [
         f"{symbol.name} = {printer.text(value)}" for symbol, value in reversed(definitions.items())
     ]
+    lines += [
+        f"{dim.name} = _sizes.Dynamic({dim.name!r}, {printer.text(bound)})"
+        for dim, bound in spec.dynamic.items()
+    ]
     texts = (
         f"{printer.text(shape, 2)} if {printer.text(when, 2)} else None"
         if when
@@ -174,6 +188,8 @@ def module(op: Op) -> str:
     keywords = _keywords(spec)
     out = [f"out: {_result(spec, '_op.Array')} | None = None"] if spec.visible_outputs else []
     names = [tensor.name for tensor in spec.inputs] + [attr.name for attr in spec.attrs]
+    layer = _as_layer(spec)
+    offsets = [f"{t.name}: _op.VariableLike | None = None" for t in spec.inputs if t.offsets_of]
     forwarded = [*names, *(["device"] if all(tensor.random for tensor in spec.inputs) else [])]
     return render(
         "op.py",
@@ -186,7 +202,10 @@ def module(op: Op) -> str:
             _result(spec, "_op.Array"),
         ),
         layer_signature=_signature(
-            "layer", _parameters(spec, "_op.VariableLike"), keywords, _result(spec, "_op.Variable")
+            "layer",
+            _parameters(layer, "_op.VariableLike"),
+            offsets + keywords,
+            _result(layer, "_op.Variable"),
         ),
         forwarded=", ".join(f"{name}={name}" for name in forwarded),
         shapes_signature=_signature(

@@ -45,6 +45,7 @@ def signature(spec: Spec) -> str:
             f") -> {result}",
         ]
     attrs = {attr.name for attr in spec.attrs}
+    lines += [f"{dim.name}: dynamic, at most {show(bound)}" for dim, bound in spec.dynamic.items()]
     return "\n".join(
         lines + [f"{t.name}: {describe(t.dtypes)}" for t in spec.types if t.name not in attrs]
     )
@@ -55,9 +56,13 @@ def _checks(spec: Spec) -> str:
         check.text + (f"  # {' '.join(check.message.split())}" if check.message else "")
         for check in spec.checks
     ]
-    return "\n".join(
-        lines + [f"every element: {t.values.condition.text}" for t in spec.inputs if t.values]
-    )
+    lines += [f"every element: {t.values.condition.text}" for t in spec.inputs if t.values]
+    lines += [
+        f"{t.name} rises from 0 to the row count of {t.offsets_of}"
+        for t in spec.inputs
+        if t.offsets_of
+    ]
+    return "\n".join(lines)
 
 
 def _by_variant(op: Op, texts: list[str]) -> str:

@@ -193,6 +193,10 @@ class Functions:
             raise b.mistake(
                 f"a formula cannot call '{callee.name}', which updates an input in place"
             )
+        if callee.dynamic:
+            raise b.mistake(
+                f"a formula cannot call '{callee.name}', whose result has a dynamic dim"
+            )
         if callee.primitive == "elementwise":
             result = b.primitive(callee, [inputs[tensor.name][0] for tensor in callee.inputs])
             if any(tensor.values for tensor in callee.inputs):

@@ -10,17 +10,45 @@ from opsmith_codegen.diagnostics import Mistake
 from opsmith_codegen.formula.autodiff import zeros_like
 from opsmith_codegen.formula.builder import Builder, Guard
 from opsmith_codegen.formula.frame import Frame, Value
-from opsmith_codegen.formula.graph import POINTWISE, SCALARS, Node, walk
-from opsmith_codegen.formula.lower import Calls, Reader
+from opsmith_codegen.formula.graph import POINTWISE, SCALARS, Cut, Node, walk
+from opsmith_codegen.formula.lower import Calls, Reader, is_absent
 from opsmith_codegen.formula.shapes import Shape
 from opsmith_codegen.formula.typing_rules import plain
 from opsmith_codegen.model import Tensor, shape_value
-from opsmith_codegen.sizes import build
+from opsmith_codegen.sizes import build, linear
+
+
+def _guard_offsets(b: Builder, frame: Frame, tensor: Tensor, offsets: Node) -> None:
+    """They start at 0, never fall, and end at the row count; so each is safe to use."""
+    owner = frame.values[tensor.offsets_of or ""]
+    assert isinstance(owner, Node)
+    position = tensor.position if frame.sizes is None else b.position
+    name = tensor.name if frame.sizes is None else f"{tensor.name} of {frame.spec.name}"
+    steps = linear.combine("-", offsets.shape.last, build.ONE)
+    if not linear.at_most(build.ZERO, steps):
+        b.require(build.compare(">=", steps, build.ZERO), f"{name} cannot be empty")
+    first, last, before, after = (
+        b.graph.slice(offsets, Cut(-1, start), length)
+        for length, other in ((build.ONE, steps), (steps, build.ONE))
+        for start in (build.ZERO, other)
+    )
+    rows = b.size(build.index(owner.shape.expr, build.ZERO))
+    always, x = (True,) * len(offsets.dtype), tensor.name
+    message = f"{x} must rise from 0 to the row count of {tensor.offsets_of}"
+    for condition, shown, text in (
+        (b.apply("equal", first, 0), first, f"{x}[:1] == 0"),
+        (b.apply("less_equal", before, after), after, f"{x}[:-1] <= {x}[1:]"),
+        (b.apply("equal", last, rows), last, f"{x}[-1:] == {tensor.offsets_of}.shape[0]"),
+    ):
+        guard = Guard(condition, shown, name, text, message, position, always)
+        b.guards.setdefault(condition, guard)
 
 
 def guard_values(b: Builder, frame: Frame, calls: Calls) -> None:
     for tensor in frame.spec.inputs:
         x = frame.values[tensor.name]
+        if tensor.offsets_of and isinstance(x, Node) and not is_absent(b, x):
+            _guard_offsets(b, frame, tensor, x)
         if not tensor.values or not isinstance(x, Node):
             continue
         snippet = tensor.values.condition

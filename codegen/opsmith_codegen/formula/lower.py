@@ -202,9 +202,7 @@ class Reader:
         return value
 
     def is_absent(self, value: Value) -> bool:
-        if isinstance(value, Node) and value.op == "input" and value.data in self.b.spec.symbols:
-            return self.b.decide(build.is_none(self.b.spec.symbols[value.data]))
-        return value is build.NOTHING
+        return is_absent(self.b, value)
 
     def value(self, node: ast.expr) -> Value:
         with self.at(node):
@@ -307,6 +305,12 @@ class Reader:
 
     def _bound(self, node: ast.expr | None) -> Expr:
         return build.NOTHING if node is None else self.size(node, INT)
+
+
+def is_absent(b: Builder, value: Value) -> bool:
+    if isinstance(value, Node) and value.op == "input" and value.data in b.spec.symbols:
+        return b.decide(build.is_none(b.spec.symbols[value.data]))
+    return value is build.NOTHING
 
 
 def _is_constant(node: ast.expr, value: object) -> bool:

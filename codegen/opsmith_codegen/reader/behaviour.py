@@ -17,8 +17,6 @@ _PRIMITIVES = ("elementwise", "reduce", "view")
 
 
 def _implementation(spec: Spec, root: Table, scope: Scope) -> Spec:
-    if "dynamic" in root.entries:
-        raise Mistake(root.key("dynamic"), "opsmith does not have `dynamic` dims yet")
     formula, kernel, primitive = map(root.get, ("formula", "kernel", "primitive"))
     if isinstance(kernel, Table):
         kernels = {
@@ -30,6 +28,10 @@ def _implementation(spec: Spec, root: Table, scope: Scope) -> Spec:
     if not (formula or kernels or primitive):
         note = "give it a `formula`, or promise a kernel with `kernel: [cpu]`"
         raise Mistake(spec.position, "nothing says what this op computes", note)
+    if formula and spec.dynamic:
+        raise Mistake(
+            root.key("formula"), "only a kernel can decide a `dynamic` dim, not a formula"
+        )
     if formula and primitive:
         raise Mistake(root.key("primitive"), "a primitive cannot also have a formula")
     return replace(

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from opsmith_codegen.diagnostics import AlreadyReportedError, Mistake, Position, Report
 from opsmith_codegen.model import MAX_SLOTS, MAX_TYPES, Attr, Check, Spec, Tensor, TypeVariable
-from opsmith_codegen.reader import attrs, behaviour, scalars, tensors, tree
+from opsmith_codegen.reader import attrs, behaviour, relations, scalars, tensors, tree
 from opsmith_codegen.reader.scope import Scope, check_name
 from opsmith_codegen.reader.tree import Node, Table
 from opsmith_codegen.sizes import build
-from opsmith_codegen.sizes.expr import BOOL, Expr, make
+from opsmith_codegen.sizes.expr import BOOL, INT, Expr, make
 from opsmith_codegen.sizes.parse import coerce
 
 _KEYS = (
@@ -54,6 +54,9 @@ class _Reader:
         output_nodes = self._section("outputs", "output")
         for name, _, node in self._section("let", "let"):
             scope.define(name, self._let_reader(name, node))
+        dynamic_nodes = self._section("dynamic", "dim")
+        for name, _, _ in dynamic_nodes:
+            scope.define(name, make("dim", INT, value=name))
 
         types: list[TypeVariable] = []
         for name, position, node in type_nodes:
@@ -90,6 +93,12 @@ class _Reader:
             with attempt():
                 self.checks.append(self._check(node))
 
+        dynamic: dict[Expr, Expr] = {}
+        for name, _, node in dynamic_nodes:
+            with attempt():
+                bound = scalars.code(node)
+                dynamic[scope.meaning(name)] = scope.parser(bound).typed(bound.expression, INT)
+
         symbols: dict[str, Expr] = {}
         for name in scope.names("input", "attr", "dtype attr", "dim", "let"):
             with attempt():
@@ -105,6 +114,7 @@ class _Reader:
             outputs=tuple(outputs),
             symbols=symbols,
             checks=tuple(self.checks),
+            dynamic=dynamic,
         )
         for read in (_with_name, _with_doc, _with_version):
             with attempt():
@@ -212,6 +222,9 @@ def read_spec(path: Path, label: str, report: Report) -> Spec:
         spec = _Reader(root, report).read()
         if len(report.mistakes) == before:
             report.mistakes += _whole_spec_mistakes(spec)
+        if len(report.mistakes) == before:
+            where = root.key("dynamic") if spec.dynamic else spec.position
+            report.mistakes += relations.mistakes(spec, where)
         if len(report.mistakes) == before:
             return spec
     raise AlreadyReportedError

@@ -18,9 +18,8 @@ from opsmith_codegen.snippet import Snippet
 
 _INPUT_FLAGS = ("mutable", "strided", "random")
 _OUTPUT_FLAGS = ("intermediate", "differentiable")
-_INPUT_KEYS = ("type", "doc", "values", "sample", *_INPUT_FLAGS)
-_OUTPUT_KEYS = ("type", "doc", "when", *_OUTPUT_FLAGS)
-_SEQUENCE_KEYS = ("offsets_of", "lod")
+_INPUT_KEYS = ("type", "doc", "values", "sample", "offsets_of", *_INPUT_FLAGS)
+_OUTPUT_KEYS = ("type", "doc", "when", "offsets_of", "lod", "view_of", *_OUTPUT_FLAGS)
 
 
 @dataclass(frozen=True)
@@ -41,9 +40,7 @@ class Draft:
 
 def read_draft(name: str, position: Position, node: Node, scope: Scope, is_input: bool) -> Draft:
     options = node if isinstance(node, Table) else Table(position)
-    options.allow((_INPUT_KEYS if is_input else _OUTPUT_KEYS) + _SEQUENCE_KEYS, scope.report)
-    for key in options.entries.keys() & _SEQUENCE_KEYS:
-        raise Mistake(options.key(key), f"'{key}' needs sequences, which opsmith does not have yet")
+    options.allow(_INPUT_KEYS if is_input else _OUTPUT_KEYS, scope.report)
     written = scalars.code(options.need("type") if node is options else node)
     # `T[]` is not Python, so it is read as `T()`.
     snippet = replace(written, text=written.text.replace("[]", "()").replace("[ ]", "( )"))
@@ -88,6 +85,11 @@ def _with_options(tensor: Tensor, options: Table, scope: Scope) -> Tensor:
         node = options.get(key)
         return default if node is None else scalars.boolean(node)
 
+    def other(key: str, kind: str) -> str | None:
+        node = options.get(key)
+        names = [name for name in scope.names(kind) if name != tensor.name]
+        return None if node is None else scalars.choice(node, names, kind)
+
     values, sample = options.get("values"), options.get("sample")
     return replace(
         tensor,
@@ -99,6 +101,9 @@ def _with_options(tensor: Tensor, options: Table, scope: Scope) -> Tensor:
         differentiable=flag("differentiable", True),
         values=_read_values(values, scope) if values else None,
         sample=_read_range(sample) if sample else None,
+        offsets_of=other("offsets_of", scope.kind(tensor.name) or ""),
+        lod=other("lod", "input"),
+        view_of=other("view_of", "input"),
     )
 
 

@@ -187,6 +187,9 @@ def index(items: Expr, at: Expr) -> Expr:
     i = at.integer
     if i is not None and -len(tail) <= i < (len(tail) if head is EMPTY else 0):
         return tail[i]
+    front = items.args[0] if items.op == "join" else EMPTY
+    if i is not None and front.op == "list" and 0 <= i < len(front.args):
+        return front.args[i]
     return make("index", items.type.item, items, at)
 
 

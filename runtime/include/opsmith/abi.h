@@ -13,7 +13,7 @@ extern "C" {
 #endif
 
 // Raised by any change to this file that a built library would notice.
-#define OPSMITH_ABI_VERSION 1
+#define OPSMITH_ABI_VERSION 2
 
 #define OPSMITH_MAX_RANK 16
 #define OPSMITH_MAX_TYPES 8
@@ -74,6 +74,18 @@ typedef struct OpsmithValue {
   };
 } OpsmithValue;
 
+// A dim of an output that the kernel decides. `infer` gives it its bound, which is what the host
+// allocates. The kernel lowers it, and the output is then dense in its new shape.
+typedef struct OpsmithDynamicDim {
+  const char* name;
+  int32_t index;  // Among the op's dynamic dims. One of them may be in several outputs.
+  OpsmithTensor* output;
+  int64_t* dim;  // Within the shape of `output`.
+  int64_t bound;
+  bool decided;
+  struct OpsmithDynamicDim* next;
+} OpsmithDynamicDim;
+
 // One call. Each array follows the order of the op's proto.
 typedef struct OpsmithArgs {
   OpsmithSlot* inputs;
@@ -83,6 +95,7 @@ typedef struct OpsmithArgs {
   OpsmithValue* attrs;  // Of the declared types. `infer` makes axes non-negative.
   OpsmithValue* sizes;  // Set by `infer` for the kernel; opaque to the host.
   const struct OpsmithTensorInfo* input_infos;  // From the proto, for error messages.
+  OpsmithDynamicDim* dynamic_dims;              // A list, set by `infer`; or null.
 } OpsmithArgs;
 
 // ---- Errors. A function that reports one returns non-zero.
@@ -134,6 +147,14 @@ typedef struct OpsmithTensorInfo {
   // An input's data is not read on behalf of the outputs whose bits are set here. All bits are
   // set if only its shape is ever used.
   uint64_t unread_by;
+  bool dynamic;  // An output with a dim that the kernel decides.
+  // The rest each name another tensor of the op, or are null.
+  // These are the sequence offsets of that input, or for an output, of that output.
+  const char* offsets_of;
+  // An output with the sequences of that input; or, if that holds offsets, with a row for each.
+  const char* lod;
+  // The op's only output, which has the elements of that input in order. See Call::viewed_input.
+  const char* view_of;
 } OpsmithTensorInfo;
 
 enum OpsmithAttrType {

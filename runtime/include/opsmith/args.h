@@ -94,6 +94,28 @@ using InList = ViewList<const T>;
 template <typename T>
 using OutList = ViewList<T>;
 
+// A dim of the outputs that the kernel decides. Until it does, they have the shapes of its bound.
+class DynamicDim {
+ public:
+  DynamicDim(OpsmithDynamicDim* uses, int index) : uses_(uses), index_(index) {}
+
+  // Call it on the host, from one thread. The outputs keep their memory, and are dense in their new
+  // shapes; so unless this is their first dim, set it before writing them.
+  void set(Index size) const {
+    for (OpsmithDynamicDim* use = uses_; use != nullptr; use = use->next) {
+      if (use->index != index_) continue;
+      if (size < 0 || size > use->bound) throw OutOfBound{use->name, size, use->bound};
+      *use->dim = size;
+      use->output->size = View<char>(use->output).extent(0, use->output->rank);
+      use->decided = true;
+    }
+  }
+
+ private:
+  OpsmithDynamicDim* uses_;
+  int index_;
+};
+
 // The untyped arguments, from which a generated Args struct takes its members.
 class RawArgs {
  public:
@@ -109,6 +131,7 @@ class RawArgs {
   T size(int i) const {
     return Codec<T>::unpack(raw_.sizes[i]);
   }
+  DynamicDim dynamic_dim(int i) const { return {raw_.dynamic_dims, i}; }
 
  private:
   const OpsmithArgs& raw_;

@@ -207,8 +207,12 @@ Text dtype_name() {
 // Runs another op, on the threads of this one's host.
 inline void call(const CpuContext& ctx, const OpsmithOp& op, std::initializer_list<Slot> inputs,
                  std::initializer_list<AttrValue> attrs, std::initializer_list<Slot> outputs) {
-  const OpsmithArgs args{const_cast<Slot*>(inputs.begin()), const_cast<Slot*>(outputs.begin()),
-                         const_cast<AttrValue*>(attrs.begin()), nullptr, nullptr};
+  const OpsmithArgs args{const_cast<Slot*>(inputs.begin()),
+                         const_cast<Slot*>(outputs.begin()),
+                         const_cast<AttrValue*>(attrs.begin()),
+                         nullptr,
+                         nullptr,
+                         nullptr};
   if (ctx.raw().call(&ctx.raw(), &op, &args) != 0) throw Reported{};
 }
 

@@ -17,6 +17,13 @@ struct Absent {};
 // Thrown when a value within a formula would have more dims than a tensor can.
 struct TooManyDims {};
 
+// Thrown when a kernel gives a dynamic dim a size that its outputs have no room for.
+struct OutOfBound {
+  const char* name;
+  Index size;
+  Index bound;
+};
+
 // A value shown in an error message: in place of a "{}", or by name after the text.
 struct Detail : OpsmithDetail {
   template <typename T>
@@ -57,6 +64,9 @@ int guard(OpsmithReporter* reporter, const Body& body) noexcept {
                       "`if (args.bias)`"});
   } catch (const TooManyDims&) {
     report(reporter, {"a value within the formula has more than {} dims"}, {OPSMITH_MAX_RANK});
+  } catch (const OutOfBound& dim) {
+    report(reporter, {"the kernel set {} to {}, but it must lie between 0 and {}"},
+           {dim.name, dim.size, dim.bound});
   } catch (const std::exception& error) {
     report(reporter, {"the kernel threw a C++ exception: {}"}, {error.what()});
   } catch (...) {

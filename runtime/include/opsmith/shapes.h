@@ -171,6 +171,25 @@ class Shapes : public Lists {
 
   void output(int slot, Ints shape) const { outputs(slot, {&shape, 1}); }
 
+  // Gives a dynamic dim its bound, with which the outputs are allocated.
+  static void limit(Dim& dim, Int bound) { static_cast<Int&>(dim) = bound; }
+
+  // Says that one axis of an output is the op's dynamic dim `index`, for the kernel to lower.
+  void dynamic(int slot, Int axis, int index, const Dim& dim) const {
+    OpsmithTensor& tensor = args_->outputs[slot].items[0];
+    OpsmithDynamicDim*& uses = args_->dynamic_dims;
+    // An output's dynamic dims come one after another, and share one shape that it alone has.
+    if (uses == nullptr || uses->output != &tensor) {
+      auto* own = allocate<Index>(tensor.rank);
+      for (Index i = 0; i < tensor.rank; ++i) own[i] = tensor.shape[i];
+      tensor.shape = own;
+    }
+    Index* size = const_cast<Index*>(tensor.shape) + axis.get();
+    auto* use = allocate<OpsmithDynamicDim>(1);
+    *use = {dim.name, index, &tensor, size, *size, false, uses};
+    uses = use;
+  }
+
   // Runs what only a kernel needs, unless that must wait for dims that are unknown.
   template <typename Body>
   void if_decided(const Body& body) const {

@@ -123,6 +123,10 @@ class PythonCall {
     call_.infer();
     const nb::handle out = given_[signature_.out()] == Py_None ? nullptr : given_[signature_.out()];
     const std::vector<std::size_t>& visible = signature_.visible();
+    if (op_.has_dynamic_dims()) return run_dynamic(out);
+    if (const int viewed = call_.viewed_input(); viewed >= 0 && !out) {
+      if (nb::object view = share(viewed)) return view;
+    }
     nb::object result = nb::none();
     if (visible.size() == 1) {
       result = output(visible[0], out);
@@ -172,17 +176,48 @@ class PythonCall {
     nb::list results;
     for (std::size_t slot = 0; slot < grads.size(); ++slot) {
       if (op_.inputs()[slot].random) continue;
-      nb::list items;
-      for (const Tensor& grad : grads[slot])
-        items.append(inputs_.any_tensor() ? nb::cast(grad) : to_array(grad));
-      results.append(grads[slot].empty()             ? nb::none()
-                     : op_.inputs()[slot].duplicable ? nb::object(items)
-                                                     : nb::object(items[0]));
+      results.append(grads[slot].empty() ? nb::none() : to_python(op_.inputs()[slot], grads[slot]));
     }
     return nb::tuple(results);
   }
 
  private:
+  // The results cannot be Python objects until the kernel has decided their shapes.
+  [[gnu::noinline]] nb::object run_dynamic(nb::handle out) {
+    if (out) {
+      op_.refuse(op_.entry().where,
+                 "out= cannot be used, since the shape of the result depends on the data");
+    }
+    std::optional<nb::gil_scoped_release> released;
+    if (inputs_.elements() >= kParallelWork) released.emplace();
+    const std::vector<Tensors> outputs = finish_call(call_, DeviceContext());
+    released.reset();
+    nb::list results;
+    for (const std::size_t slot : signature_.visible()) {
+      results.append(to_python(op_.outputs()[slot], outputs[slot]));
+    }
+    return results.size() == 1 ? nb::object(results[0]) : nb::tuple(results);
+  }
+
+  // The result as a view of an input; or null, unless the call has the caller's own memory.
+  [[gnu::noinline]] nb::object share(int slot) const {
+    const nb::handle source = given_[slot];
+    OpsmithTensor view = call_.output(0)[0];
+    if (nb::isinstance<Tensor>(source)) {
+      return nb::cast(nb::cast<const Tensor&>(source).reshaped(shape_of(view)));
+    }
+    view.data = call_.input(slot)[0].data;
+    return is_array(source) && is_usable(source) ? view_into(source, view) : nb::object();
+  }
+
+  nb::object to_python(const OpsmithTensorInfo& info, const Tensors& tensors) const {
+    nb::list items;
+    for (const Tensor& tensor : tensors) {
+      items.append(inputs_.any_tensor() ? nb::cast(tensor) : to_array(tensor));
+    }
+    return info.duplicable ? nb::object(items) : tensors.empty() ? nb::none() : items[0];
+  }
+
   static Tensor gradient(nb::handle object, DType dtype) {
     const bool is_plain = PyFloat_CheckExact(object.ptr()) || PyLong_Check(object.ptr()) ||
                           PyList_Check(object.ptr());

@@ -142,6 +142,11 @@ nb::object new_array(OpsmithTensor& output) {
   return wrap(output, nullptr, NPY_ARRAY_CARRAY, nb::capsule(output.data, memory::release));
 }
 
+nb::object view_into(nb::handle array, const OpsmithTensor& view) {
+  return wrap(view, nullptr, is_writable(array) ? NPY_ARRAY_CARRAY : NPY_ARRAY_CARRAY_RO,
+              nb::borrow(array));
+}
+
 nb::object to_array(const Tensor& tensor) {
   std::array<Index, OPSMITH_MAX_RANK> strides{};
   get_strides(tensor.view(), strides.data());

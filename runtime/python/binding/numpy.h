@@ -39,6 +39,9 @@ OpsmithTensor view_of(nb::handle array, DType dtype, Arena& arena);
 // A new dense array for an output, whose `data` it sets.
 nb::object new_array(OpsmithTensor& output);
 
+// A dense array over memory of `array`, and writable if that is.
+nb::object view_into(nb::handle array, const OpsmithTensor& view);
+
 // Shares the tensor's memory.
 nb::object to_array(const Tensor& tensor);
 

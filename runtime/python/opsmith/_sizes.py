@@ -9,11 +9,18 @@ from builtins import all, any, len, max, min, sum  # noqa: A004, UP029
 from collections.abc import Iterable, Sequence
 from functools import cache as lazy
 from math import inf, nan, prod
-from typing import Any
+from typing import Any, NamedTuple
 
 __all__ = ["all", "any", "inf", "lazy", "len", "max", "min", "nan", "prod", "sum"]
 
 Dims = tuple[Any, ...]
+
+
+class Dynamic(NamedTuple):
+    """A dim that the kernel decides. Those with one name are equal."""
+
+    name: str
+    bound: Any
 
 
 def collect(items: Iterable[Any]) -> Dims:

@@ -9,7 +9,8 @@ from random_formulas import random_spec
 
 
 @pytest.mark.parametrize(
-    "folder", ["examples/llm", "examples/digits", "tests/python/libraries/features"]
+    "folder",
+    ["examples/llm", "examples/digits", "examples/detection", "tests/python/libraries/features"],
 )
 def test_a_library_agrees_with_its_oracles(folder):
     assert run_library(read_library(ROOT / folder))

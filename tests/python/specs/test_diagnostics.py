@@ -88,6 +88,21 @@ DECLARATIONS = [
     (HEAD + "inputs:\n  x: T\noutputs:\n  «out: T\nkernel: [cpu]\n", "nothing gives the shape"),
     (UNARY + "kernel: [«gpu]\n", "unknown device 'gpu'"),
 ]
+KERNEL = HEAD + "kernel: [cpu]\ngrad: none\ninputs:\n  x: T[N]\n"
+DYNAMIC = KERNEL + "dynamic:\n  K: N\noutputs:\n"
+OFFSETS = KERNEL + "  «offsets:\n    offsets_of: x\n    type: {}\noutputs:\n  out: T[N]\n"
+RELATIONS = [
+    (DYNAMIC + "  «out: T[2 * K]\n", "'K' is not known until the kernel has run", "stand alone"),
+    (DYNAMIC + "  out: T[K]\nchecks:\n  - «K > 1\n", "'K' is not known until"),
+    (DYNAMIC.replace("dynamic", "«dynamic") + "  out: T[N]\n", "no output has the dynamic dim"),
+    (DYNAMIC + "  out: T[K]\n«formula: x\n", "only a kernel can decide"),
+    (OFFSETS.format("T[S]"), "one vector of int32 or int64"),
+    (OFFSETS.format("int64[S, 2]"), "one vector of int32 or int64"),
+    (OFFSETS.format("int64[S]").replace("x: T[N]", "x: T[N] | None"), "'x' has no offsets"),
+    (KERNEL + "outputs:\n  out:\n    type: T[N]\n    lod: «y\n", "unknown input 'y'"),
+    (KERNEL + "outputs:\n  «out:\n    type: T[]\n    lod: x\n", "no sequences to share"),
+    (KERNEL + "outputs:\n  «out:\n    type: int8[N]\n    view_of: x\n", "must have its dtype"),
+]
 SIZES = [
     (with_check("«D"), "expected bool, but this is int"),
     (with_check("«D = 1"), "expected one expression", "to compare, write '=='"),
@@ -142,7 +157,9 @@ def check(path, capsys):
     return capsys.readouterr().err
 
 
-@pytest.mark.parametrize("case", YAML + DECLARATIONS + SIZES + FORMULAS, ids=lambda case: case[1])
+@pytest.mark.parametrize(
+    "case", YAML + DECLARATIONS + RELATIONS + SIZES + FORMULAS, ids=lambda case: case[1]
+)
 def test_a_mistake_is_reported_where_it_is(case, tmp_path, capsys):
     text, *phrases = case
     before = text[: text.index("«")].split("\n")

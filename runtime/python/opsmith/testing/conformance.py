@@ -16,7 +16,7 @@ from opsmith import builder, paths
 from opsmith.testing.expectations import Expected, Trial, Trials
 from opsmith.testing.oracle import tensors_in
 from opsmith.testing.sampling import Case
-from opsmith.testing.sizes import shape_of
+from opsmith.testing.sizes import fits, shape_of
 from opsmith_codegen.library import Layout, Library
 
 
@@ -105,7 +105,9 @@ class Conformance:
             shapes = rule(*map(shape_of, trial.case.inputs.values()), *trial.case.attrs.values())
             results = self._call(trial.case, is_strided)
             for tensor, shape in zip(self._spec.outputs, shapes, strict=False):
-                if not tensor.intermediate and shape != (real := shape_of(results[tensor.name])):
+                if not tensor.intermediate and not fits(
+                    shape, real := shape_of(results[tensor.name])
+                ):
                     raise AssertionError(f"{tensor.name} has shape {real}, but Python says {shape}")
 
         self._each(trials, check)

@@ -171,6 +171,10 @@ class Oracle:
         for tensor in spec.inputs:
             if self.violations(spec, tensor, inputs[tensor.name], lookup).any():
                 raise InvalidCaseError(f"{tensor.name} breaks its condition")
+            if tensor.offsets_of and (offsets := inputs[tensor.name]) is not None:
+                ends = [*offsets[:1], *offsets[-1:]]
+                if ends != [0, len(inputs[tensor.offsets_of])] or (np.diff(offsets) < 0).any():
+                    raise InvalidCaseError(f"{tensor.name} does not rise from 0 to the row count")
         wanted = [tensor for tensor in spec.results if not tensor.intermediate]
         try:
             shapes = {

@@ -165,6 +165,10 @@ class Sampler:
     def _values(self, tensor: Tensor, dtype: str, shape: tuple[int, ...], sizes: Sizes) -> Any:
         if min(shape, default=0) < 0 or math.prod(shape) > _MOST_ELEMENTS:
             raise InvalidCaseError("the shape is of no use")
+        if tensor.offsets_of:
+            rows = sizes[self._spec.symbols[tensor.offsets_of]][0]
+            inner = np.sort(self.rng.integers(0, rows + 1, max(shape[0] - 2, 0)))
+            return np.array([0, *inner, rows][: shape[0]], dtype)
         dims = [size for symbol, size in sizes.items() if symbol.op == "dim" and symbol.type == INT]
         widest = max(dims, default=0) if tensor.values else 0
         low, high = tensor.sample or ((-2, 2) if dtype in FLOATING else (-4, max(widest, 5)))

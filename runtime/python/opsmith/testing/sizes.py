@@ -85,6 +85,15 @@ def shape_of(value: Any) -> Any:
     return None if value is None else np.shape(value)
 
 
+def fits(predicted: Any, real: Any) -> bool:
+    """Whether the real shape, or list of shapes, is what a Python shape rule said it would be."""
+    if isinstance(predicted, _sizes.Dynamic):
+        return bool(real <= predicted.bound)
+    if isinstance(predicted, tuple) and isinstance(real, tuple):
+        return len(predicted) == len(real) and all(map(fits, predicted, real))
+    return bool(predicted == real)
+
+
 def bind(op: Op, inputs: Mapping[str, Any], attrs: Mapping[str, Any]) -> Sizes:
     """Raises InvalidCaseError if the arguments break one of the op's checks."""
     symbols = op.spec.symbols
@@ -100,6 +109,7 @@ def bind(op: Op, inputs: Mapping[str, Any], attrs: Mapping[str, Any]) -> Sizes:
         for symbol, definition in op.rule.definitions.items():
             sizes[symbol] = evaluate(definition, sizes)
         _require(op.spec.checks, sizes)
+        sizes |= {dim: evaluate(bound, sizes) for dim, bound in op.spec.dynamic.items()}
         for variant in op.variants:
             _require(variant.checks if evaluate(variant.condition, sizes) else (), sizes)
     except (ArithmeticError, LookupError, ValueError) as error:
