@@ -5,6 +5,7 @@ OPSMITH_DECLARE_OP(abs);
 OPSMITH_DECLARE_OP(adam);
 OPSMITH_DECLARE_OP(add);
 OPSMITH_DECLARE_OP(arange);
+OPSMITH_DECLARE_OP(batch_norm);
 OPSMITH_DECLARE_OP(bitwise_and);
 OPSMITH_DECLARE_OP(bitwise_or);
 OPSMITH_DECLARE_OP(bitwise_xor);
@@ -12,8 +13,12 @@ OPSMITH_DECLARE_OP(broadcast_to);
 OPSMITH_DECLARE_OP(cast);
 OPSMITH_DECLARE_OP(ceil);
 OPSMITH_DECLARE_OP(clip);
+OPSMITH_DECLARE_OP(conv2d);
 OPSMITH_DECLARE_OP(cos);
+OPSMITH_DECLARE_OP(cos_sim);
+OPSMITH_DECLARE_OP(cross_entropy);
 OPSMITH_DECLARE_OP(divide);
+OPSMITH_DECLARE_OP(dropout);
 OPSMITH_DECLARE_OP(equal);
 OPSMITH_DECLARE_OP(erf);
 OPSMITH_DECLARE_OP(erfc);
@@ -30,30 +35,39 @@ OPSMITH_DECLARE_OP(greater_equal);
 OPSMITH_DECLARE_OP(invert);
 OPSMITH_DECLARE_OP(isinf);
 OPSMITH_DECLARE_OP(isnan);
+OPSMITH_DECLARE_OP(layer_norm);
 OPSMITH_DECLARE_OP(less);
 OPSMITH_DECLARE_OP(less_equal);
 OPSMITH_DECLARE_OP(log);
 OPSMITH_DECLARE_OP(log1p);
+OPSMITH_DECLARE_OP(log_softmax);
 OPSMITH_DECLARE_OP(matmul);
 OPSMITH_DECLARE_OP(max);
 OPSMITH_DECLARE_OP(maximum);
 OPSMITH_DECLARE_OP(mean);
 OPSMITH_DECLARE_OP(min);
 OPSMITH_DECLARE_OP(minimum);
+OPSMITH_DECLARE_OP(momentum);
+OPSMITH_DECLARE_OP(mul);
 OPSMITH_DECLARE_OP(multiply);
 OPSMITH_DECLARE_OP(negative);
 OPSMITH_DECLARE_OP(not_equal);
+OPSMITH_DECLARE_OP(pool2d);
 OPSMITH_DECLARE_OP(power);
 OPSMITH_DECLARE_OP(relu);
 OPSMITH_DECLARE_OP(remainder);
 OPSMITH_DECLARE_OP(reshape);
+OPSMITH_DECLARE_OP(rms_norm);
 OPSMITH_DECLARE_OP(round);
 OPSMITH_DECLARE_OP(rsqrt);
+OPSMITH_DECLARE_OP(scale);
 OPSMITH_DECLARE_OP(sgd);
 OPSMITH_DECLARE_OP(sigmoid);
+OPSMITH_DECLARE_OP(sigmoid_cross_entropy_with_logits);
 OPSMITH_DECLARE_OP(sign);
 OPSMITH_DECLARE_OP(silu);
 OPSMITH_DECLARE_OP(sin);
+OPSMITH_DECLARE_OP(softmax);
 OPSMITH_DECLARE_OP(softmax_cross_entropy);
 OPSMITH_DECLARE_OP(sqrt);
 OPSMITH_DECLARE_OP(stop_gradient);
@@ -72,6 +86,7 @@ constexpr const OpsmithOp* kOps[] = {
     &op_adam,
     &op_add,
     &op_arange,
+    &op_batch_norm,
     &op_bitwise_and,
     &op_bitwise_or,
     &op_bitwise_xor,
@@ -79,8 +94,12 @@ constexpr const OpsmithOp* kOps[] = {
     &op_cast,
     &op_ceil,
     &op_clip,
+    &op_conv2d,
     &op_cos,
+    &op_cos_sim,
+    &op_cross_entropy,
     &op_divide,
+    &op_dropout,
     &op_equal,
     &op_erf,
     &op_erfc,
@@ -97,30 +116,39 @@ constexpr const OpsmithOp* kOps[] = {
     &op_invert,
     &op_isinf,
     &op_isnan,
+    &op_layer_norm,
     &op_less,
     &op_less_equal,
     &op_log,
     &op_log1p,
+    &op_log_softmax,
     &op_matmul,
     &op_max,
     &op_maximum,
     &op_mean,
     &op_min,
     &op_minimum,
+    &op_momentum,
+    &op_mul,
     &op_multiply,
     &op_negative,
     &op_not_equal,
+    &op_pool2d,
     &op_power,
     &op_relu,
     &op_remainder,
     &op_reshape,
+    &op_rms_norm,
     &op_round,
     &op_rsqrt,
+    &op_scale,
     &op_sgd,
     &op_sigmoid,
+    &op_sigmoid_cross_entropy_with_logits,
     &op_sign,
     &op_silu,
     &op_sin,
+    &op_softmax,
     &op_softmax_cross_entropy,
     &op_sqrt,
     &op_stop_gradient,

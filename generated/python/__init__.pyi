@@ -4,6 +4,7 @@ from ._abs import array_function as abs
 from ._adam import array_function as adam
 from ._add import array_function as add
 from ._arange import array_function as arange
+from ._batch_norm import array_function as batch_norm
 from ._bitwise_and import array_function as bitwise_and
 from ._bitwise_or import array_function as bitwise_or
 from ._bitwise_xor import array_function as bitwise_xor
@@ -11,8 +12,12 @@ from ._broadcast_to import array_function as broadcast_to
 from ._cast import array_function as cast
 from ._ceil import array_function as ceil
 from ._clip import array_function as clip
+from ._conv2d import array_function as conv2d
 from ._cos import array_function as cos
+from ._cos_sim import array_function as cos_sim
+from ._cross_entropy import array_function as cross_entropy
 from ._divide import array_function as divide
+from ._dropout import array_function as dropout
 from ._equal import array_function as equal
 from ._erf import array_function as erf
 from ._erfc import array_function as erfc
@@ -29,30 +34,39 @@ from ._greater_equal import array_function as greater_equal
 from ._invert import array_function as invert
 from ._isinf import array_function as isinf
 from ._isnan import array_function as isnan
+from ._layer_norm import array_function as layer_norm
 from ._less import array_function as less
 from ._less_equal import array_function as less_equal
 from ._log import array_function as log
 from ._log1p import array_function as log1p
+from ._log_softmax import array_function as log_softmax
 from ._matmul import array_function as matmul
 from ._max import array_function as max
 from ._maximum import array_function as maximum
 from ._mean import array_function as mean
 from ._min import array_function as min
 from ._minimum import array_function as minimum
+from ._momentum import array_function as momentum
+from ._mul import array_function as mul
 from ._multiply import array_function as multiply
 from ._negative import array_function as negative
 from ._not_equal import array_function as not_equal
+from ._pool2d import array_function as pool2d
 from ._power import array_function as power
 from ._relu import array_function as relu
 from ._remainder import array_function as remainder
 from ._reshape import array_function as reshape
+from ._rms_norm import array_function as rms_norm
 from ._round import array_function as round
 from ._rsqrt import array_function as rsqrt
+from ._scale import array_function as scale
 from ._sgd import array_function as sgd
 from ._sigmoid import array_function as sigmoid
+from ._sigmoid_cross_entropy_with_logits import array_function as sigmoid_cross_entropy_with_logits
 from ._sign import array_function as sign
 from ._silu import array_function as silu
 from ._sin import array_function as sin
+from ._softmax import array_function as softmax
 from ._softmax_cross_entropy import array_function as softmax_cross_entropy
 from ._sqrt import array_function as sqrt
 from ._stop_gradient import array_function as stop_gradient
@@ -69,6 +83,7 @@ __all__ = [
     "adam",
     "add",
     "arange",
+    "batch_norm",
     "bitwise_and",
     "bitwise_or",
     "bitwise_xor",
@@ -76,8 +91,12 @@ __all__ = [
     "cast",
     "ceil",
     "clip",
+    "conv2d",
     "cos",
+    "cos_sim",
+    "cross_entropy",
     "divide",
+    "dropout",
     "equal",
     "erf",
     "erfc",
@@ -94,30 +113,39 @@ __all__ = [
     "invert",
     "isinf",
     "isnan",
+    "layer_norm",
     "less",
     "less_equal",
     "log",
     "log1p",
+    "log_softmax",
     "matmul",
     "max",
     "maximum",
     "mean",
     "min",
     "minimum",
+    "momentum",
+    "mul",
     "multiply",
     "negative",
     "not_equal",
+    "pool2d",
     "power",
     "relu",
     "remainder",
     "reshape",
+    "rms_norm",
     "round",
     "rsqrt",
+    "scale",
     "sgd",
     "sigmoid",
+    "sigmoid_cross_entropy_with_logits",
     "sign",
     "silu",
     "sin",
+    "softmax",
     "softmax_cross_entropy",
     "sqrt",
     "stop_gradient",

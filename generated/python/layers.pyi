@@ -3,6 +3,7 @@ from ._abs import layer as abs
 from ._adam import layer as adam
 from ._add import layer as add
 from ._arange import layer as arange
+from ._batch_norm import layer as batch_norm
 from ._bitwise_and import layer as bitwise_and
 from ._bitwise_or import layer as bitwise_or
 from ._bitwise_xor import layer as bitwise_xor
@@ -10,8 +11,12 @@ from ._broadcast_to import layer as broadcast_to
 from ._cast import layer as cast
 from ._ceil import layer as ceil
 from ._clip import layer as clip
+from ._conv2d import layer as conv2d
 from ._cos import layer as cos
+from ._cos_sim import layer as cos_sim
+from ._cross_entropy import layer as cross_entropy
 from ._divide import layer as divide
+from ._dropout import layer as dropout
 from ._equal import layer as equal
 from ._erf import layer as erf
 from ._erfc import layer as erfc
@@ -28,30 +33,39 @@ from ._greater_equal import layer as greater_equal
 from ._invert import layer as invert
 from ._isinf import layer as isinf
 from ._isnan import layer as isnan
+from ._layer_norm import layer as layer_norm
 from ._less import layer as less
 from ._less_equal import layer as less_equal
 from ._log import layer as log
 from ._log1p import layer as log1p
+from ._log_softmax import layer as log_softmax
 from ._matmul import layer as matmul
 from ._max import layer as max
 from ._maximum import layer as maximum
 from ._mean import layer as mean
 from ._min import layer as min
 from ._minimum import layer as minimum
+from ._momentum import layer as momentum
+from ._mul import layer as mul
 from ._multiply import layer as multiply
 from ._negative import layer as negative
 from ._not_equal import layer as not_equal
+from ._pool2d import layer as pool2d
 from ._power import layer as power
 from ._relu import layer as relu
 from ._remainder import layer as remainder
 from ._reshape import layer as reshape
+from ._rms_norm import layer as rms_norm
 from ._round import layer as round
 from ._rsqrt import layer as rsqrt
+from ._scale import layer as scale
 from ._sgd import layer as sgd
 from ._sigmoid import layer as sigmoid
+from ._sigmoid_cross_entropy_with_logits import layer as sigmoid_cross_entropy_with_logits
 from ._sign import layer as sign
 from ._silu import layer as silu
 from ._sin import layer as sin
+from ._softmax import layer as softmax
 from ._softmax_cross_entropy import layer as softmax_cross_entropy
 from ._sqrt import layer as sqrt
 from ._stop_gradient import layer as stop_gradient
@@ -68,6 +82,7 @@ __all__ = [
     "adam",
     "add",
     "arange",
+    "batch_norm",
     "bitwise_and",
     "bitwise_or",
     "bitwise_xor",
@@ -75,8 +90,12 @@ __all__ = [
     "cast",
     "ceil",
     "clip",
+    "conv2d",
     "cos",
+    "cos_sim",
+    "cross_entropy",
     "divide",
+    "dropout",
     "equal",
     "erf",
     "erfc",
@@ -93,30 +112,39 @@ __all__ = [
     "invert",
     "isinf",
     "isnan",
+    "layer_norm",
     "less",
     "less_equal",
     "log",
     "log1p",
+    "log_softmax",
     "matmul",
     "max",
     "maximum",
     "mean",
     "min",
     "minimum",
+    "momentum",
+    "mul",
     "multiply",
     "negative",
     "not_equal",
+    "pool2d",
     "power",
     "relu",
     "remainder",
     "reshape",
+    "rms_norm",
     "round",
     "rsqrt",
+    "scale",
     "sgd",
     "sigmoid",
+    "sigmoid_cross_entropy_with_logits",
     "sign",
     "silu",
     "sin",
+    "softmax",
     "softmax_cross_entropy",
     "sqrt",
     "stop_gradient",

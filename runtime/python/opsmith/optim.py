@@ -12,7 +12,7 @@ from opsmith._program import current_program, gradients
 from opsmith._variable import Variable
 from opsmith.errors import CheckError
 
-__all__ = ["SGD", "Adam", "Optimizer"]
+__all__ = ["SGD", "Adam", "Momentum", "Optimizer"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,11 +61,32 @@ class Optimizer(abc.ABC):
     def _step(self, parameter: Variable, gradient: Variable, rate: float | Variable) -> object: ...
 
 
+def _state(
+    parameter: Variable, role: str, shape: Sequence[int | None] | None = None, dtype: str = ""
+) -> Variable:
+    """Zeros that an optimiser keeps for a parameter: by default one for each of its elements."""
+    wide = "float64" if parameter.dtype.name == "float64" else "float32"
+    name, dims = f"{parameter.name}@{role}", parameter.shape if shape is None else shape
+    return persistent(name, dims, dtype or wide, 0, is_parameter=False, shared=False)
+
+
 class SGD(Optimizer):
     """Plain gradient descent."""
 
     def _step(self, parameter: Variable, gradient: Variable, rate: float | Variable) -> None:
         ops.layers.sgd(parameter, gradient, rate)
+
+
+@dataclass(frozen=True, eq=False)
+class Momentum(Optimizer):
+    """Gradient descent with momentum, as in PyTorch's SGD."""
+
+    momentum: float = 0.9
+    nesterov: bool = False
+
+    def _step(self, parameter: Variable, gradient: Variable, rate: float | Variable) -> None:
+        velocity = _state(parameter, "VELOCITY")
+        ops.layers.momentum(parameter, gradient, velocity, rate, self.momentum, self.nesterov)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,13 +99,8 @@ class Adam(Optimizer):
     eps: float = 1e-8
 
     def _step(self, parameter: Variable, gradient: Variable, rate: float | Variable) -> None:
-        def state(role: str, shape: Sequence[int | None], dtype: str) -> Variable:
-            name = f"{parameter.name}@{role}"
-            return persistent(name, shape, dtype, 0, is_parameter=False, shared=False)
-
-        wide = "float64" if parameter.dtype.name == "float64" else "float32"
-        mean, square = (state(role, parameter.shape, wide) for role in ("MEAN", "SQUARE"))
-        step = state("STEP", [], "int64")
+        mean, square = _state(parameter, "MEAN"), _state(parameter, "SQUARE")
+        step = _state(parameter, "STEP", [], "int64")
         ops.layers.adam(
             parameter, gradient, mean, square, step, rate, self.beta1, self.beta2, self.eps
         )
