@@ -2,6 +2,7 @@
 #include "opsmith/library.h"
 
 OPSMITH_DECLARE_OP(abs);
+OPSMITH_DECLARE_OP(accuracy);
 OPSMITH_DECLARE_OP(adam);
 OPSMITH_DECLARE_OP(add);
 OPSMITH_DECLARE_OP(arange);
@@ -13,12 +14,14 @@ OPSMITH_DECLARE_OP(broadcast_to);
 OPSMITH_DECLARE_OP(cast);
 OPSMITH_DECLARE_OP(ceil);
 OPSMITH_DECLARE_OP(clip);
+OPSMITH_DECLARE_OP(concat);
 OPSMITH_DECLARE_OP(conv2d);
 OPSMITH_DECLARE_OP(cos);
 OPSMITH_DECLARE_OP(cos_sim);
 OPSMITH_DECLARE_OP(cross_entropy);
 OPSMITH_DECLARE_OP(divide);
 OPSMITH_DECLARE_OP(dropout);
+OPSMITH_DECLARE_OP(embedding);
 OPSMITH_DECLARE_OP(equal);
 OPSMITH_DECLARE_OP(erf);
 OPSMITH_DECLARE_OP(erfc);
@@ -45,6 +48,7 @@ OPSMITH_DECLARE_OP(matmul);
 OPSMITH_DECLARE_OP(max);
 OPSMITH_DECLARE_OP(maximum);
 OPSMITH_DECLARE_OP(mean);
+OPSMITH_DECLARE_OP(merge_lod_tensor);
 OPSMITH_DECLARE_OP(min);
 OPSMITH_DECLARE_OP(minimum);
 OPSMITH_DECLARE_OP(momentum);
@@ -61,21 +65,30 @@ OPSMITH_DECLARE_OP(rms_norm);
 OPSMITH_DECLARE_OP(round);
 OPSMITH_DECLARE_OP(rsqrt);
 OPSMITH_DECLARE_OP(scale);
+OPSMITH_DECLARE_OP(sequence_conv);
+OPSMITH_DECLARE_OP(sequence_pool);
+OPSMITH_DECLARE_OP(sequence_unfold);
 OPSMITH_DECLARE_OP(sgd);
 OPSMITH_DECLARE_OP(sigmoid);
 OPSMITH_DECLARE_OP(sigmoid_cross_entropy_with_logits);
 OPSMITH_DECLARE_OP(sign);
 OPSMITH_DECLARE_OP(silu);
 OPSMITH_DECLARE_OP(sin);
+OPSMITH_DECLARE_OP(slice);
 OPSMITH_DECLARE_OP(softmax);
 OPSMITH_DECLARE_OP(softmax_cross_entropy);
+OPSMITH_DECLARE_OP(split);
+OPSMITH_DECLARE_OP(split_lod_tensor);
 OPSMITH_DECLARE_OP(sqrt);
+OPSMITH_DECLARE_OP(stack);
 OPSMITH_DECLARE_OP(stop_gradient);
 OPSMITH_DECLARE_OP(subtract);
 OPSMITH_DECLARE_OP(sum);
 OPSMITH_DECLARE_OP(sums);
 OPSMITH_DECLARE_OP(take_along_axis);
 OPSMITH_DECLARE_OP(tanh);
+OPSMITH_DECLARE_OP(top_k);
+OPSMITH_DECLARE_OP(transpose);
 OPSMITH_DECLARE_OP(uniform_random);
 OPSMITH_DECLARE_OP(where);
 
@@ -83,6 +96,7 @@ namespace opsmith::entries::OPSMITH_NAMESPACE {
 
 constexpr const OpsmithOp* kOps[] = {
     &op_abs,
+    &op_accuracy,
     &op_adam,
     &op_add,
     &op_arange,
@@ -94,12 +108,14 @@ constexpr const OpsmithOp* kOps[] = {
     &op_cast,
     &op_ceil,
     &op_clip,
+    &op_concat,
     &op_conv2d,
     &op_cos,
     &op_cos_sim,
     &op_cross_entropy,
     &op_divide,
     &op_dropout,
+    &op_embedding,
     &op_equal,
     &op_erf,
     &op_erfc,
@@ -126,6 +142,7 @@ constexpr const OpsmithOp* kOps[] = {
     &op_max,
     &op_maximum,
     &op_mean,
+    &op_merge_lod_tensor,
     &op_min,
     &op_minimum,
     &op_momentum,
@@ -142,21 +159,30 @@ constexpr const OpsmithOp* kOps[] = {
     &op_round,
     &op_rsqrt,
     &op_scale,
+    &op_sequence_conv,
+    &op_sequence_pool,
+    &op_sequence_unfold,
     &op_sgd,
     &op_sigmoid,
     &op_sigmoid_cross_entropy_with_logits,
     &op_sign,
     &op_silu,
     &op_sin,
+    &op_slice,
     &op_softmax,
     &op_softmax_cross_entropy,
+    &op_split,
+    &op_split_lod_tensor,
     &op_sqrt,
+    &op_stack,
     &op_stop_gradient,
     &op_subtract,
     &op_sum,
     &op_sums,
     &op_take_along_axis,
     &op_tanh,
+    &op_top_k,
+    &op_transpose,
     &op_uniform_random,
     &op_where,
     nullptr,

@@ -157,9 +157,8 @@ class Functions:
     def function(self, reader: Reader, node: ast.Call, name: str) -> Value:
         b = reader.b
         callee = b.catalog.find(name, reader.frame.spec)
-        whole_list = (
-            name == "concat" and callee and node.args and self._is_list(reader, node.args[0])
-        )
+        joins = name in ("concat", "stack")
+        whole_list = joins and callee and node.args and self._is_list(reader, node.args[0])
         if name in STRUCTURAL and not whole_list:
             return _structural(reader, name, _bind(reader, node, name, STRUCTURAL[name]))
         if callee is None:

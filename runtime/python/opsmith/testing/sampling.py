@@ -186,11 +186,16 @@ class Sampler:
             return evaluate(symbols[name], sizes) if name in symbols else NotImplemented
 
         values = draw()
-        for _ in range(_ATTEMPTS):
+        for attempt in range(_ATTEMPTS):
             wrong = Oracle(self._library).violations(self._spec, tensor, values, lookup)
-            if not wrong.any():
+            # With so many draws and none right, there may be no right value.
+            if not wrong.any() or (wrong.all() and attempt * wrong.size >= _ATTEMPTS):
                 break
-            values = np.where(wrong, draw(), values)
+            # Where few draws are right, those that were are used again.
+            reuses = attempt % 4 == 3 and not wrong.all()
+            values = np.where(
+                wrong, self.rng.choice(values[~wrong], shape) if reuses else draw(), values
+            )
         return values
 
     def _draw(self, types: Binding, scale: Scale) -> Case:

@@ -1,0 +1,12 @@
+#include "ops/concat.h"
+
+#include "shape/move.h"
+
+namespace opsmith::ops {
+
+template <typename T>
+void concat(const CpuContext& ctx, const ConcatArgs<T>& args) {
+  kernels::join(ctx, {args.out, args.axis, args.xs});
+}
+
+}  // namespace opsmith::ops
