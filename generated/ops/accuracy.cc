@@ -24,15 +24,16 @@ void make_proto(OpProtoMaker& op) {
       .strided = true});
   op.attr({.name = "k", .type = kOpsmithAttrInt, .where = "opdefs/lookup/accuracy.yaml:14"}, 1);
   op.output({
-      .name = "out", .type = "float32", .shape = "[]", .where = "opdefs/lookup/accuracy.yaml:19",
+      .name = "out", .type = "float32", .shape = "[]", .where = "opdefs/lookup/accuracy.yaml:21",
       .strided = true});
   op.output({
-      .name = "correct", .type = "int64", .shape = "[]", .where = "opdefs/lookup/accuracy.yaml:20",
+      .name = "correct", .type = "int64", .shape = "[]", .where = "opdefs/lookup/accuracy.yaml:22",
       .strided = true});
   op.output({
-      .name = "total", .type = "int64", .shape = "[]", .where = "opdefs/lookup/accuracy.yaml:21",
+      .name = "total", .type = "int64", .shape = "[]", .where = "opdefs/lookup/accuracy.yaml:23",
       .strided = true});
   op.check("k >= 1");
+  op.check("C < 2**31");
 }
 
 void check_attrs(Shapes& s) {
@@ -49,10 +50,13 @@ void infer(Shapes& s) {
   Dim C("C");
   const Lazy axes([&] { return s.range(Int(0), Int(batch.size()), Int(1)); });
   s.match(x, {batch, C});
+  if (!s.holds({"C < 2**31", "opdefs/lookup/accuracy.yaml:19"}, [&] { return C < 2147483648; })) {
+    s.refuse({{"C", Int(C)}});
+  }
   s.match(label, {batch});
   s.if_decided([&] {
     if (!s.holds(
-        {"[batch[i] for i in range(0, len(batch), 1) if not i in axes] == []", "opdefs/lookup/accuracy.yaml:29", "'out' has shape [], but the formula gives [batch[i] for i in range(0, len(batch), 1) if not i in axes]"},
+        {"[batch[i] for i in range(0, len(batch), 1) if not i in axes] == []", "opdefs/lookup/accuracy.yaml:31", "'out' has shape [], but the formula gives [batch[i] for i in range(0, len(batch), 1) if not i in axes]"},
         [&] {
           return sizes::equal(s.collect<Int>([&](const auto& _add) {
             for (const auto& i : s.range(Int(0), Int(batch.size()), Int(1))) {
@@ -84,10 +88,11 @@ void infer(Shapes& s) {
 // own = take_along_axis(x, v1, -1)
 // v2 = isnan(x)
 // v3 = isnan(own)
-// ahead = ((x > own) | (v2 & ~v3)) | (((x == own) | (v2 & v3)) & (cast(arange(C), I) < v1))
-// v4 = cast(reshape(sum(cast(ahead, I), -1, keepdims=True), batch) < k, int64)
-// out = cast(sum(v4, axis=None, keepdims=False), float64) / prod(batch)
-// correct = sum(v4, axis=None, keepdims=False)
+// v4 = ((x == own) | (v2 & v3)) & (cast(arange(C), int32) < cast(v1, int32))
+// v5 = sum(cast(((x > own) | (v2 & ~v3)) | v4, int32), -1, keepdims=True)
+// v6 = sum(cast(reshape(v5, batch) < k, int64), axis=None, keepdims=False)
+// out = cast(v6, float64) / prod(batch)
+// correct = v6
 // total = prod(batch)
 template <typename T, typename I>
 void formula(const CpuContext& ctx, const ops::AccuracyArgs<T, I>& args) {
@@ -119,7 +124,7 @@ void formula(const CpuContext& ctx, const ops::AccuracyArgs<T, I>& args) {
     using Whole_1 = simd::Vec<std::int64_t, kN>;
     const auto C_1 = sdk::splat<Whole_1>(C);
     ValueCheck check(
-        ctx, {"0 <= index < C", "opdefs/lookup/accuracy.yaml:23"}, "an index", {{"C", C}});
+        ctx, {"0 <= index < C", "opdefs/lookup/accuracy.yaml:25"}, "an index", {{"C", C}});
     sdk::map<kN>(
         ctx, /*cost=*/1,
         [=, &check](auto label_at) {
@@ -129,61 +134,74 @@ void formula(const CpuContext& ctx, const ops::AccuracyArgs<T, I>& args) {
         sdk::reads(label_view));
     check.finish();
   }
-  Temporary<I> temporary(ctx, shape_1);
+  Temporary<std::int32_t> temporary(ctx, shape_1);
   {
-    constexpr int kN = simd::kLanes<std::int64_t, I>;
+    constexpr int kN = simd::kLanes<std::int64_t, std::int32_t>;
     using Whole = simd::Vec<std::int64_t, kN>;
     sdk::rows<kN>(
         ctx, Span<Index>(), {.steps = 1, .reductions = 0}, /*cost=*/1,
         [=](auto& row, auto temporary_at) {
           row.loop(C, [&](auto at) {
             const auto v1 = at.template columns<Whole>();
-            temporary_at.store(at, simd::cast<I>(v1));
+            temporary_at.store(at, simd::cast<std::int32_t>(v1));
           });
         },
         sdk::writes(temporary).along(C));
   }
-  Temporary<std::int64_t> temporary_1(ctx, batch);
+  Temporary<std::int32_t> temporary_1(ctx, shape);
   {
     const auto label_view = sdk::reshape(ctx, args.label, shape);
-    const auto temporary_view = sdk::reshape(ctx, temporary_1, shape);
-    constexpr int kN = simd::kLanes<Acc<T>, bool, I, std::int64_t>;
-    using Whole = simd::Vec<I, kN>;
+    constexpr int kN = simd::kLanes<I, std::int32_t>;
+    sdk::map<kN>(
+        ctx, /*cost=*/1,
+        [=](auto label_at, auto temporary_at) {
+          const auto label = label_at.load();
+          temporary_at.store(simd::cast<std::int32_t>(label));
+        },
+        sdk::reads(label_view), sdk::writes(temporary_1));
+  }
+  Temporary<std::int64_t> temporary_2(ctx, batch);
+  {
+    const auto label_view = sdk::reshape(ctx, args.label, shape);
+    const auto temporary_view = sdk::reshape(ctx, temporary_2, shape);
+    constexpr int kN = simd::kLanes<Acc<T>, bool, std::int32_t, std::int64_t>;
+    using Whole = simd::Vec<std::int32_t, kN>;
     using Whole_1 = simd::Vec<std::int64_t, kN>;
     const auto k = sdk::splat<Whole_1>(args.k);
     sdk::rows<kN>(
         ctx, batch, {.steps = 3, .reductions = 1}, /*cost=*/7,
         [=](
             auto& row, auto own_at, auto x_at, auto temporary_at, auto temporary_at_1,
-            auto temporary_at_2) {
+            auto temporary_at_2, auto temporary_at_3) {
           row.take(own_at, x_at, temporary_at);
           const auto own = own_at.load(row);
-          const auto v1 = temporary_at.load(row);
+          const auto v1 = temporary_at_1.load(row);
           const auto v2 = simd::isnan(own);
           const auto v3 = ~v2;
           sdk::Sum<Whole, 1> row_sum;
           row.loop(C, [&](auto at) {
             const auto x = x_at.load(at);
-            const auto v4 = temporary_at_1.load(at);
+            const auto v4 = temporary_at_2.load(at);
             const auto v5 = simd::isnan(x);
-            row_sum.add(at, simd::cast<I>(((x > own) | (v5 & v3)) | (((x == own) | (v5 & v2)) & (v4 < v1))));
+            row_sum.add(at, simd::cast<std::int32_t>(((x > own) | (v5 & v3)) | (((x == own) | (v5 & v2)) & (v4 < v1))));
           }, row_sum);
           row.once([&] {
-            temporary_at_2.store(row, simd::cast<std::int64_t>(simd::cast<std::int64_t>(row_sum.value) < k));
+            temporary_at_3.store(row, simd::cast<std::int64_t>(simd::cast<std::int64_t>(row_sum.value) < k));
           });
         },
         sdk::scratch<Acc<T>>().per_row(), sdk::reads(args.x).along(C),
-        sdk::reads(label_view).per_row(), sdk::reads(temporary).along(C),
-        sdk::writes(temporary_view).per_row());
+        sdk::reads(label_view).per_row(), sdk::reads(temporary_1).per_row(),
+        sdk::reads(temporary).along(C), sdk::writes(temporary_view).per_row());
   }
   temporary.release();
-  Temporary<std::int64_t> temporary_2(ctx, shape_2);
-  sdk::call(ctx, entries::OPSMITH_NAMESPACE::op_sum, {temporary_1}, {{}, false}, {temporary_2});
   temporary_1.release();
+  Temporary<std::int64_t> temporary_3(ctx, shape_2);
+  sdk::call(ctx, entries::OPSMITH_NAMESPACE::op_sum, {temporary_2}, {{}, false}, {temporary_3});
+  temporary_2.release();
   {
-    const auto temporary_view = sdk::broadcast(temporary_2, Span<Index>());
+    const auto temporary_view = sdk::broadcast(temporary_3, Span<Index>());
     constexpr int kN = simd::kLanes<float, std::int64_t>;
-    const auto out = simd::cast<double>(sdk::uniform(temporary_2)) / simd::cast<double>(Uniform<std::int64_t>(size));
+    const auto out = simd::cast<double>(sdk::uniform(temporary_3)) / simd::cast<double>(Uniform<std::int64_t>(size));
     using Real = simd::Vec<float, kN>;
     const auto v1 = sdk::splat<Real>(simd::cast<float>(out));
     using Whole = simd::Vec<std::int64_t, kN>;

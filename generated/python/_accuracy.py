@@ -29,6 +29,7 @@ def array_function(
 
     Requires:
         k >= 1
+        C < 2**31
     """
 
 

@@ -15,6 +15,8 @@ attrs:
     type: int
     default: 1
     check: k >= 1
+checks:
+  - C < 2**31
 outputs:
   out: float32[]
   correct: int64[]
@@ -23,8 +25,8 @@ formula: |
   own = take_along_axis(x, label[..., None], -1)
   higher = (x > own) | (isnan(x) & ~isnan(own))
   tied = (x == own) | (isnan(x) & isnan(own))
-  ahead = higher | (tied & (cast(arange(C), I) < label[..., None]))
-  correct = sum(cast(sum(cast(ahead, I), -1) < k, int64))
+  ahead = higher | (tied & (cast(arange(C), int32) < cast(label[..., None], int32)))
+  correct = sum(cast(sum(cast(ahead, int32), -1) < k, int64))
   total = label.size
   out = cast(correct, float64) / total
 grad: none

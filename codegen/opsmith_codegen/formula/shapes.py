@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from opsmith_codegen.sizes import build, linear
 from opsmith_codegen.sizes.build import ONE
 from opsmith_codegen.sizes.expr import INT, Expr, make
-from opsmith_codegen.sizes.text import show
+from opsmith_codegen.sizes.text import show, sort_key
 
 
 def is_soft(dim: Expr) -> bool:
@@ -18,7 +18,7 @@ def is_soft(dim: Expr) -> bool:
 
 def broadcast_dim(dims: Iterable[Expr]) -> Expr:
     flat = {part for dim in dims for part in (dim.args if dim.op == "broadcast_dim" else (dim,))}
-    parts = sorted(flat - {ONE}, key=show)
+    parts = sorted(flat - {ONE}, key=sort_key)
     return make("broadcast_dim", INT, *parts) if len(parts) > 1 else parts[0] if parts else ONE
 
 
@@ -55,7 +55,7 @@ class Shape:
 
     @property
     def expr(self) -> Expr:
-        return build.join([build.broadcast(sorted(self.head, key=show)), build.list_of(self.dims)])
+        return build.join([build.broadcast(sorted(self.head, key=sort_key)), build.list_of(self.dims)])
 
     @property
     def is_scalar(self) -> bool:
@@ -104,7 +104,7 @@ class Equalities:
     def assume(self, a: Expr, b: Expr) -> None:
         # The simpler one stands for both, but never a 1, which would make the other broadcast.
         keep, drop = sorted(
-            (self.find(a), self.find(b)), key=lambda d: (d is ONE, d.weight, show(d))
+            (self.find(a), self.find(b)), key=lambda d: (d is ONE, d.weight, sort_key(d))
         )
         if keep is not drop and drop is not ONE:
             self._alias[drop] = keep

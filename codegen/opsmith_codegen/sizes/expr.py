@@ -80,6 +80,11 @@ class Expr:
         return 1 + max((arg.depth for arg in self.args), default=0)
 
     @cached_property
+    def structure(self) -> tuple[object, ...]:
+        """Tells it apart from every other expression, in a way that can be sorted."""
+        return (self.op, repr(self.value), str(self.type), *(arg.structure for arg in self.args))
+
+    @cached_property
     def symbols(self) -> tuple[Expr, ...]:
         """The inputs, attrs and dims that it depends on, in order of first use."""
         if self.op in SYMBOLS:

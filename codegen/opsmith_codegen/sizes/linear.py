@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from opsmith_codegen.sizes import build
 from opsmith_codegen.sizes.expr import INT, Expr
-from opsmith_codegen.sizes.text import show
+from opsmith_codegen.sizes.text import sort_key
 
 Terms = dict[Expr, int]
 """The coefficient of each term. That of `build.ONE` is the constant."""
@@ -37,7 +37,7 @@ def _product(a: Terms, b: Terms) -> Terms:
     total: Terms = {}
     for left, m in a.items():
         for right, n in b.items():
-            factors = sorted(_factors(left) + _factors(right), key=show)
+            factors = sorted(_factors(left) + _factors(right), key=sort_key)
             total = _sum(total, {build.reduce("prod", build.list_of(factors)): m * n})
     return total
 
@@ -70,7 +70,7 @@ def terms_of(expr: Expr) -> Terms:
 def _expr(terms: Terms) -> Expr:
     total = build.ZERO
     for term, count in sorted(
-        terms.items(), key=lambda t: (t[1] < 0, t[0] is build.ONE, show(t[0]))
+        terms.items(), key=lambda t: (t[1] < 0, t[0] is build.ONE, sort_key(t[0]))
     ):
         part = build.arithmetic("*", build.const(abs(count)), term)
         total = build.arithmetic("+" if count > 0 else "-", total, part)

@@ -115,3 +115,8 @@ class Printer:
 
 def show(expr: Expr) -> str:
     return Printer().text(expr)
+
+
+def sort_key(expr: Expr) -> tuple[object, ...]:
+    """The same on every run, even for the lets of two ops that have one name."""
+    return show(expr), expr.structure

@@ -139,6 +139,15 @@ def test_the_folder_the_locale_and_the_hash_seed_change_nothing(library, tmp_pat
     assert generated(moved) == before
 
 
+def test_the_lets_of_two_callees_with_one_name_come_in_one_order(tmp_path):
+    formula = "x * max(x, 0, keepdims=True) * sum(x, [0, 1], keepdims=True)"
+    write_library(tmp_path, f=unary_spec("f", formula, "grad: none"))
+    generate(tmp_path)
+    command = [sys.executable, "-m", "opsmith", "generate", "--check"]
+    for seed in "123":
+        subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": seed}, check=True)
+
+
 def test_a_spec_may_end_in_yml(library):
     (library / "opdefs/g.yaml").rename(library / "opdefs/g.yml")
     assert generate(library) == 0
