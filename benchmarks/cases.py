@@ -3,102 +3,188 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Iterator
+from typing import Any
 
-import ml_dtypes  # noqa: F401  (It teaches NumPy the name "bfloat16".)
-import numpy as np
-
-Shape: TypeAlias = tuple[int, ...]
-Work: TypeAlias = Callable[[], Any]
-"""One timed call. It gives an array, or a sequence of them, for the engines to be compared on."""
+from case import Case, Shape
 
 CHAIN = 1000
-MLP = (784, 128, 64, 10)
+
+# Each is a small, an odd and a large size.
+LENGTHS = (2**14, 300_007, 2**22)
+MATRICES = ((64, 256), (301, 1003), (4096, 1024))
+PRODUCTS = ((64, 64, 64), (97, 333, 211), (1024, 1024, 1024))
+IMAGES = ((4, 8, 16, 16), (3, 19, 37, 29), (8, 64, 56, 56))
+SEQUENCES = ((256, 32, 16), (3001, 77, 131), (32_768, 128, 1024))  # Rows, width, sequences.
+
+ELEMENTWISE = {
+    "x": "abs cos erf erfc exp expm1 gelu negative relu sigmoid silu sin tanh dropout "
+    "ceil floor round sign isinf isnan stop_gradient fill_zeros_like",
+    "p": "log log1p rsqrt sqrt",
+    "xx": "add subtract multiply maximum minimum "
+    "equal not_equal greater greater_equal less less_equal",
+    "xp": "divide floor_divide remainder",
+    "px": "power",
+    "xu": "sigmoid_cross_entropy_with_logits",
+    "i": "invert",
+    "ii": "bitwise_and bitwise_or bitwise_xor",
+    "bxx": "where",
+    "xxxx": "sums",
+}
+"""By the kinds of their inputs, which all have one shape."""
+
+FORWARD_ONLY = """
+    ceil floor round sign floor_divide isinf isnan stop_gradient accuracy
+    equal not_equal greater greater_equal less less_equal invert bitwise_and bitwise_or bitwise_xor
+    arange fill_constant fill_zeros_like uniform_random gaussian_random sgd momentum adam
+""".split()  # noqa: SIM905
+"""They have no gradient, or one that is zero."""
+
+RANDOM = ("dropout", "uniform_random", "gaussian_random")
 
 
-@dataclass(frozen=True)
-class Case:
-    group: str
-    op: str
-    shapes: tuple[Shape, ...]
-    dtype: str = "float32"
-    with_backward: bool = False
-
-    @property
-    def name(self) -> str:
-        shown = self.shapes[: 2 if self.op in ("matmul", "add", "linear_gelu") else 1]
-        sizes = ", ".join(dict.fromkeys("×".join(map(str, shape)) for shape in shown))  # noqa: RUF001
-        dtype = "" if self.dtype == "float32" else f" {self.dtype}"
-        return f"{self.op} {sizes}{dtype}{' + backward' * self.with_backward}"
-
-    def arrays(self) -> list[Any]:
-        rng = np.random.default_rng(0)
-        arrays = [
-            rng.standard_normal(shape, np.float32).astype(self.dtype) for shape in self.shapes
-        ]
-        if "cross_entropy" in self.op or self.op == "mlp":
-            classes = MLP[-1] if self.op == "mlp" else self.shapes[0][-1]
-            arrays[1] = rng.integers(0, classes, self.shapes[1])
-        if self.op == "mlp":
-            arrays[2:] = [array / np.float32(len(array) ** 0.5) for array in arrays[2:]]
-        return arrays
-
-    def upstream(self, shape: Shape) -> Any:
-        return np.random.default_rng(1).standard_normal(shape, np.float32).astype(self.dtype)
+def _cases(
+    op: str,
+    *shapes: Shape,
+    kinds: str = "",
+    of: str = "float32",
+    backward: bool = True,
+    **attrs: Any,
+) -> list[Case]:
+    passes = (False, True) if backward and op not in FORWARD_ONLY else (False,)
+    return [Case("kernels", op, shapes, of, both, attrs, kinds) for both in passes]
 
 
-def _kernels() -> Iterator[Case]:
-    for size in (2**14, 2**20, 2**24):
-        yield Case("kernels", "add", ((size,), (size,)))
-        yield from (Case("kernels", op, ((size,),)) for op in ("sigmoid", "gelu"))
-    yield from (Case("kernels", op, ((300_007,),)) for op in ("exp", "sin", "tanh", "relu"))
-    yield from (
-        Case("kernels", op, ((300_007,),), with_backward=True) for op in ("sigmoid", "gelu")
-    )
-    for shapes in (((1000, 1003), (1003,)), ((1000, 1003), (1000, 1)), ((100_001, 3), (3,))):
-        yield Case("kernels", "add", shapes)
-    yield Case("kernels", "add", ((1000, 1003), (1003,)), with_backward=True)
+def _elementwise(n: int) -> Iterator[list[Case]]:
+    x = (n,)
+    for kinds, ops in ELEMENTWISE.items():
+        yield from (_cases(op, *[x] * len(kinds), kinds=kinds) for op in ops.split())
+    yield _cases("clip", x, low=-1.0, high=0.5)
+    yield _cases("scale", x, scale=2.0, bias=0.5)
+    yield _cases("cast", x, to="float16")
+    yield _cases("arange", stop=n)
+    yield _cases("fill_constant", shape=[n], value=1.5)
+    yield from (_cases(op, shape=[n]) for op in ("uniform_random", "gaussian_random"))
+    yield _cases("sgd", x, x, (), kinds="xxl")
+    yield _cases("momentum", x, x, x, (), kinds="xxsl")
+    yield _cases("adam", x, x, x, x, (), (), kinds="xxss0l")
+
+
+def _matrices(rows: int, width: int) -> Iterator[list[Case]]:
+    x, row, labels = (rows, width), (width,), (rows,)
+    yield from (_cases(op, x, axis=-1) for op in ("sum", "mean", "max", "min"))
+    yield from (_cases(op, x) for op in ("softmax", "log_softmax"))
+    yield _cases("layer_norm", x, row, row)
+    yield _cases("rms_norm", x, row)
+    yield _cases("cos_sim", x, x)
+    yield _cases("softmax_cross_entropy", x, labels, kinds="xc")
+    yield _cases("cross_entropy", x, labels, kinds="uc")
+    yield _cases("accuracy", x, labels, kinds="xc", k=5)
+    yield _cases("top_k", x, k=5)
+    yield _cases("take_along_axis", x, (rows, 50), kinds="xc")
+    yield _cases("embedding", labels, (4 * rows, width), kinds="r")
+    yield _cases("broadcast_to", row, shape=[rows, width])
+    yield _cases("reshape", x, shape=[width, -1])
+    yield _cases("transpose", x, axes=[1, 0])
+    yield from (_cases(op, x, x, axis=1) for op in ("concat", "stack"))
+    yield _cases("split", x, sizes=[100, width - 100], axis=1)
+    yield _cases("slice", x, axes=[1], starts=[3], ends=[-50])
+
+
+def _images(x: Shape) -> Iterator[list[Case]]:
+    channels = x[1]
+    yield _cases("conv2d", x, (channels, channels, 3, 3), kinds="xw", padding=1)
+    yield _cases("pool2d", x, size=2)
+    yield _cases("pool2d", x, size=3, pool_type="average", stride=2, padding=1)
+    yield _cases("batch_norm", x, *[(channels,)] * 4, kinds="xss", training=True)
+    yield _cases("batch_norm", x, *[(channels,)] * 4, kinds="xss", backward=False)
+
+
+def _sequences(rows: int, width: int, count: int) -> Iterator[list[Case]]:
+    x, offsets = (rows, width), (count + 1,)
+    for pool_type in ("average", "max"):
+        yield _cases("sequence_pool", x, offsets, kinds="xo", pool_type=pool_type)
+    yield _cases("sequence_unfold", x, offsets, kinds="xo")
+    yield _cases("sequence_conv", x, offsets, (3 * width, width), kinds="xow")
+    yield _cases("split_lod_tensor", x, (rows,), kinds="xb")
+    halves = (rows - rows // 2, width), (rows // 2, width)
+    yield _cases("merge_lod_tensor", *halves, (rows,), kinds="xxb")
+
+
+def _other_forms() -> Iterator[list[Case]]:
+    """Broadcasts, other dtypes, other axes, and the layers of well-known networks."""
+    for x in ((2**20,), (2**24,)):
+        yield _cases("add", x, x, backward=False)
+        yield from (_cases(op, x, backward=False) for op in ("sigmoid", "gelu"))
+    x = (2**20,)
+    yield _cases("sigmoid_cross_entropy_with_logits", x, x, kinds="xu", backward=False)
     for dtype in ("float16", "bfloat16", "float64"):
-        yield Case("kernels", "add", ((2**20,), (2**20,)), dtype)
-        yield Case("kernels", "gelu", ((2**20,),), dtype)
-    yield from (Case("kernels", op, ((1000, 1003),)) for op in ("sum", "sum_rows", "sum_columns"))
-    yield Case("kernels", "softmax_cross_entropy", ((512, 1000), (512,)), with_backward=True)
-    for m, k, n in ((64,) * 3, (256,) * 3, (1024,) * 3, (97, 333, 211), (1, 1024, 1024)):
-        yield Case("kernels", "matmul", ((m, k), (k, n)))
-    yield Case("kernels", "matmul", ((64, 784), (784, 128)), with_backward=True)
+        yield _cases("add", x, x, of=dtype, backward=False)
+        yield _cases("gelu", x, of=dtype, backward=False)
+        yield _cases("softmax", (1024, 1024), of=dtype, backward=False)
+    for shapes in (((1000, 1003), (1003,)), ((1000, 1003), (1000, 1)), ((100_001, 3), (3,))):
+        yield _cases("add", *shapes)
+    yield from (_cases("sum", (1000, 1003), axis=axis, backward=False) for axis in (None, 0))
+    yield from (_cases("softmax", x) for x in ((100_000, 10), (3, 131_072)))
+    yield _cases("softmax", (301, 1003), axis=0)
+    yield _cases("transpose", (8, 512, 16, 64), axes=[0, 2, 1, 3])
+    for m, k, n in ((256, 256, 256), (1, 1024, 1024), (64, 784, 128)):
+        yield _cases("matmul", (m, k), (k, n))
+    yield _cases("matmul", (32, 128, 64), (32, 64, 128))
+    yield _cases("conv2d", (64, 1, 28, 28), (20, 1, 5, 5), kinds="xw")
+    yield _cases("conv2d", (4, 3, 224, 224), (64, 3, 7, 7), kinds="xw", stride=2, padding=3)
+    yield _cases("conv2d", (8, 256, 14, 14), (512, 256, 1, 1), kinds="xw")
+    yield _cases("conv2d", (8, 96, 28, 28), (96, 1, 3, 3), kinds="xw", padding=1, groups=96)
 
 
-def _formula_shapes() -> Iterator[tuple[str, tuple[Shape, ...], str]]:
+def _kernels() -> Iterator[list[Case]]:
+    for size in range(3):
+        yield from _elementwise(LENGTHS[size])
+        yield from _matrices(*MATRICES[size])
+        yield from _images(IMAGES[size])
+        yield from _sequences(*SEQUENCES[size])
+        m, k, n = PRODUCTS[size]
+        yield from (_cases(op, (m, k), (k, n)) for op in ("matmul", "mul"))
+    yield from _other_forms()
+
+
+def _training(name: str, images: Shape, *weights: Shape) -> Case:
+    """The inputs are the images, the labels, and each layer's weight and bias."""
+    layers = [(weight, (weight[0] if len(weight) == 4 else weight[1],)) for weight in weights]
+    shapes = (images, images[:1], *itertools.chain(*layers))
+    return Case("training", name, shapes, kinds="xr" + "ww" * len(weights))
+
+
+def _formulas() -> Iterator[list[Case]]:
+    def cases(
+        op: str, *shapes: Shape, kinds: str = "", of: str = "float32", **attrs: Any
+    ) -> list[Case]:
+        passes = (False,) if op == "quantize_per_token" else (False, True)
+        return [Case("formulas", op, shapes, of, both, attrs, kinds) for both in passes]
+
     for rows, width in ((4096, 1024), (61, 771), (100_000, 3), (30_000, 11), (3, 131_072)):
-        yield "rms_norm", ((rows, width), (width,)), "float32"
-    yield "rms_norm", ((1024, 4096), (4096,)), "bfloat16"
-    yield "add_rms_norm", ((1024, 2048), (1024, 2048), (2048,)), "float32"
-    yield "layer_norm", ((4096, 1024), (1024,), (1024,)), "float32"
-    yield "layer_norm", ((3001, 96), (96,), (96,)), "float64"
-    yield "swiglu", ((4096, 1024), (4096, 1024)), "float32"
-    yield "swiglu", ((128, 2816), (128, 2816)), "float16"
-    yield "geglu", ((512, 4096),), "float32"
-    for op in ("rotary", "rotary_interleaved"):
-        yield op, ((2, 512, 16, 128), (512, 64), (512, 64)), "float32"
-    yield "soft_cap", ((64, 32_000),), "float32"
-    yield "cross_entropy", ((128, 32_000), (128,)), "float32"
-    yield "quantize_per_token", ((1024, 4096),), "float32"
-    yield "linear_gelu", ((256, 512), (512, 1024), (1024,)), "float32"
+        yield cases("rms_norm", (rows, width), (width,))
+    yield cases("rms_norm", (1024, 4096), (4096,), of="bfloat16")
+    yield cases("add_rms_norm", (1024, 2048), (1024, 2048), (2048,))
+    yield cases("layer_norm", (4096, 1024), (1024,), (1024,))
+    yield cases("layer_norm", (3001, 96), (96,), (96,), of="float64")
+    yield cases("swiglu", (4096, 1024), (4096, 1024))
+    yield cases("swiglu", (128, 2816), (128, 2816), of="float16")
+    yield cases("geglu", (512, 4096))
+    yield cases("rotary", (2, 512, 16, 128), (512, 64), (512, 64))
+    yield cases("rotary", (2, 512, 16, 128), (512, 64), (512, 64), layout="interleaved")
+    yield cases("soft_cap", (64, 32_000))
+    yield cases("cross_entropy", (128, 32_000), (128,), kinds="xc", label_smoothing=0.1)
+    yield cases("quantize_per_token", (1024, 4096))
+    yield cases("linear_gelu", (256, 512), (512, 1024), (1024,))
 
 
 def all_cases() -> list[Case]:
-    layers = [shape for pair in itertools.pairwise(MLP) for shape in (pair, pair[1:])]
     return [
         Case("calls", "add", ((4,), (4,))),
         Case("calls", "chain", ((4,), (4,))),
-        *_kernels(),
-        Case("training", "mlp", ((64, MLP[0]), (64,), *layers)),
-        *(
-            Case("formulas", op, shapes, dtype, with_backward)
-            for op, shapes, dtype in _formula_shapes()
-            for with_backward in (False, True)
-            if not (with_backward and op == "quantize_per_token")
-        ),
+        *itertools.chain(*_kernels()),
+        _training("mlp", (64, 784), (784, 128), (128, 64), (64, 10)),
+        _training("lenet", (64, 1, 28, 28), (20, 1, 5, 5), (50, 20, 5, 5), (800, 500), (500, 10)),
+        *itertools.chain(*_formulas()),
     ]

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from cases import Case, Work
+from case import Case, Work
 
 jax.config.update("jax_enable_x64", True)
 
@@ -30,16 +30,18 @@ def geglu(x: Any) -> Any:
     return jax.nn.gelu(gate) * up
 
 
-def rotary(x: Any, cos: Any, sin: Any, interleaved: bool = False) -> Any:
+def rotary(x: Any, cos: Any, sin: Any, layout: str = "halves") -> Any:
+    interleaved = layout == "interleaved"
     a, b = (x[..., 0::2], x[..., 1::2]) if interleaved else jnp.split(x, 2, -1)
     turned = [a * cos[:, None] - b * sin[:, None], b * cos[:, None] + a * sin[:, None]]
     return jnp.stack(turned, -1).reshape(x.shape) if interleaved else jnp.concatenate(turned, -1)
 
 
-def cross_entropy(logits: Any, labels: Any) -> Any:
+def cross_entropy(logits: Any, labels: Any, label_smoothing: float) -> Any:
     scores = jax.nn.log_softmax(logits)
     picked = jnp.take_along_axis(scores, labels[:, None], -1)[:, 0]
-    return jnp.where(labels != -100, -0.9 * picked - 0.1 * scores.mean(-1), 0)
+    loss = (label_smoothing - 1) * picked - label_smoothing * scores.mean(-1)
+    return jnp.where(labels != -100, loss, 0)
 
 
 def quantize_per_token(x: Any) -> Any:
@@ -61,7 +63,6 @@ OPS: dict[str, Callable[..., Any]] = {
         )
     },
     "swiglu": lambda gate, up: jax.nn.silu(gate) * up,
-    "rotary_interleaved": lambda x, cos, sin: rotary(x, cos, sin, interleaved=True),
     "soft_cap": lambda logits: 30 * jnp.tanh(logits / 30),
     "linear_gelu": lambda x, weight, bias: jax.nn.gelu(x @ weight + bias, approximate=False),
 }
@@ -74,7 +75,7 @@ def prepare(case: Case, engine: str) -> Work | None:
     def op(*inputs: Any) -> Any:
         """Half types are computed in float32, as the other engines do."""
         if case.dtype in ("float32", "float64"):
-            return OPS[case.op](*inputs, *arrays[len(floats) :])
+            return OPS[case.op](*inputs, *arrays[len(floats) :], **case.attrs)
         return OPS[case.op](*(x.astype(jnp.float32) for x in inputs)).astype(case.dtype)
 
     def both(upstream: Any, *inputs: Any) -> Any:

@@ -7,18 +7,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from cases import Case, Work
+from case import Case, Work
 
 OPS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ("add", "exp", "sin", "tanh", "sum", "matmul")},
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "relu": lambda x: np.maximum(x, 0),
-    "sum_rows": lambda x: x.sum(-1),
-    "sum_columns": lambda x: x.sum(0),
 }
 
 
 def prepare(case: Case, engine: str) -> Work | None:
     if case.op not in OPS or case.with_backward:
         return None
-    return functools.partial(OPS[case.op], *case.arrays())
+    return functools.partial(OPS[case.op], *case.arrays(), **case.attrs)

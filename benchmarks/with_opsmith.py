@@ -3,22 +3,61 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from cases import CHAIN, Case, Work
+import numpy as np
+from case import LEARNING_RATE, Case, Work
+from cases import CHAIN
 
 import opsmith
-from opsmith import layers
+from opsmith import _core, layers
 
 LLM = Path(__file__).parents[1] / "examples" / "llm"
-VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
-    "sum_rows": ("sum", {"axis": -1}),
-    "sum_columns": ("sum", {"axis": 0}),
-    "rotary_interleaved": ("rotary", {"layout": "interleaved"}),
-    "cross_entropy": ("cross_entropy", {"label_smoothing": 0.1}),
-}
 _library = functools.cache(opsmith.build)
+
+
+def function(case: Case) -> Any:
+    """The op of a kernel or formula case. It takes `case.attrs` as they are."""
+    return getattr(_library(LLM) if case.group == "formulas" else opsmith.ops, case.op)
+
+
+def _schema(case: Case) -> _core.Op:
+    return _core.get_op(f"{LLM.name if case.group == 'formulas' else 'opsmith'}.{case.op}")
+
+
+def _gradient_reads_an_output(op: _core.Op) -> bool:
+    assert op.grad is not None
+    outputs = {output["name"] for output in _core.op_proto(op)["outputs"]}
+    return any(given["name"] in outputs for given in _core.op_proto(op.grad)["inputs"])
+
+
+def call(case: Case, convert: Callable[[Any], Any] = np.asarray) -> Work:
+    """A kernel or formula case, on the arrays that `convert` makes of NumPy's."""
+    op, inputs = function(case), list(map(convert, case.arrays()))
+    schema = _core.op_proto(_schema(case))
+    if inputs and schema["inputs"][0]["duplicable"]:
+        inputs = [inputs]
+    forward = functools.partial(op, *inputs, **case.attrs)
+    if not schema["outputs"]:
+        return lambda: forward() or inputs[0]
+    if not case.with_backward:
+        return forward
+
+    def upstream(out: Any) -> Any:
+        if isinstance(out, list):
+            return list(map(upstream, out))
+        if out is None or out.dtype.kind in "biu":
+            return None
+        return convert(case.upstream(out.shape).astype(out.dtype))
+
+    first = forward()
+    gradients = list(map(upstream, first if isinstance(first, tuple) else [first]))
+    backward = functools.partial(opsmith.vjp, op, inputs, gradients, **case.attrs)
+    if _gradient_reads_an_output(_schema(case)):
+        return backward  # vjp then runs the forward op itself.
+    return lambda: (forward(), backward())[1]
 
 
 def _chain(x: Any, y: Any) -> Work:
@@ -30,39 +69,29 @@ def _chain(x: Any, y: Any) -> Work:
     return lambda: executor.run(program, feed={"x": x, "y": y}, fetch=[total])
 
 
-def _mlp(images: Any, labels: Any, *weights: Any) -> Work:
+def training_step(
+    case: Case, device: str = "cpu", convert: Callable[[Any], Any] = np.asarray
+) -> Work:
+    images, labels, *weights = case.arrays()
     with opsmith.Program() as program:
-        hidden = layers.data("x", [None, images.shape[1]], "float32")
+        hidden = layers.data("x", [None, *images.shape[1:]], "float32")
         for weight, bias in zip(weights[::2], weights[1::2], strict=True):
-            act = None if bias is weights[-1] else "relu"
-            hidden = layers.fc(hidden, len(bias), act=act, weight_init=weight, bias_init=bias)
+            if weight.ndim == 4:
+                parameters = [layers.parameter(each.shape, init=each) for each in (weight, bias)]
+                hidden = opsmith.ops.layers.conv2d(hidden, *parameters)
+                hidden = layers.relu(layers.pool2d(hidden, 2))
+            else:
+                act = None if bias is weights[-1] else "relu"
+                hidden = layers.fc(hidden, len(bias), act=act, weight_init=weight, bias_init=bias)
         loss = layers.mean(layers.softmax_cross_entropy(hidden, layers.data("y", [None], "int64")))
-        opsmith.optim.Adam(1e-3).minimize(loss)
-    executor = opsmith.Executor("cpu")
-    return lambda: executor.run(program, feed={"x": images, "y": labels}, fetch=[loss])
+        opsmith.optim.Adam(LEARNING_RATE).minimize(loss)
+    feed = {"x": convert(images), "y": convert(labels)}
+    return functools.partial(opsmith.Executor(device).run, program, feed, [loss])
 
 
 def prepare(case: Case, engine: str) -> Work | None:
-    arrays = case.arrays()
     if engine == "opsmith.Tensor":
-        arrays = list(map(opsmith.Tensor, arrays))
-        return functools.partial(opsmith.ops.add, *arrays) if case.op == "add" else None
-    if case.op in ("chain", "mlp"):
-        return _chain(*arrays) if case.op == "chain" else _mlp(*arrays)
-    name, attrs = VARIANTS.get(case.op, (case.op, {}))
-    op = getattr(_library(LLM) if case.group == "formulas" else opsmith.ops, name)
-    forward = functools.partial(op, *arrays, **attrs)
-    if not case.with_backward:
-        return forward
-    first = forward()
-    upstream = [
-        case.upstream(out.shape) for out in (first if isinstance(first, tuple) else [first])
-    ]
-
-    def both() -> list[Any]:
-        # vjp runs the forward op itself where the gradient needs its results.
-        if name not in ("sigmoid", "linear_gelu"):
-            forward()
-        return [grad for grad in opsmith.vjp(op, arrays, upstream, **attrs) if grad is not None]
-
-    return both
+        return call(case, opsmith.Tensor) if case.op == "add" else None
+    if case.op == "chain":
+        return _chain(*case.arrays())
+    return training_step(case) if case.group == "training" else call(case)

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 X, ROW = (5, 7, 134), (134,)
 HEADS, ANGLES = (2, 9, 3, 66), (9, 33)
-# The op and its attrs, by the name that the benchmark's PyTorch version has.
+# The op, its attrs and its shapes. The benchmark has the PyTorch version of each.
 CASES = {
     "rms_norm": ("rms_norm", {}, [X, ROW]),
     "add_rms_norm": ("add_rms_norm", {}, [X, X, ROW]),
@@ -37,7 +37,7 @@ def test_the_language_model_ops_agree_with_pytorch(llm, case, dtype, monkeypatch
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     torch, reference = (
         importlib.import_module("torch"),
-        importlib.import_module("with_torch").OPS[case],
+        importlib.import_module("with_torch").FORMULAS[CASES[case][0]],
     )
     name, attrs, shapes = CASES[case]
     rng = np.random.default_rng(0)
@@ -51,7 +51,7 @@ def test_the_language_model_ops_agree_with_pytorch(llm, case, dtype, monkeypatch
     leaves = [torch.tensor(x.astype(wide), requires_grad=True) for x in floats]
     results = (
         getattr(llm, name)(*floats, *labels, **attrs),
-        reference(*leaves, *map(torch.tensor, labels)),
+        reference(*leaves, *map(torch.tensor, labels), **attrs),
     )
     ours, theirs = (list(r) if isinstance(r, tuple) else [r] for r in results)
     upstream = [
