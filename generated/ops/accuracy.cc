@@ -33,7 +33,7 @@ void make_proto(OpProtoMaker& op) {
       .name = "total", .type = "int64", .shape = "[]", .where = "opdefs/lookup/accuracy.yaml:23",
       .strided = true});
   op.check("k >= 1");
-  op.check("C < 2**31");
+  op.check("C < 2**31 and label.size < 2**31");
 }
 
 void check_attrs(Shapes& s) {
@@ -46,17 +46,20 @@ void check_attrs(Shapes& s) {
 void infer(Shapes& s) {
   const auto x = s.input(0);
   const auto label = s.input(1);
+  const auto k = s.attr<Int>(0);
   Dims batch("batch");
   Dim C("C");
   const Lazy axes([&] { return s.range(Int(0), Int(batch.size()), Int(1)); });
   s.match(x, {batch, C});
-  if (!s.holds({"C < 2**31", "opdefs/lookup/accuracy.yaml:19"}, [&] { return C < 2147483648; })) {
-    s.refuse({{"C", Int(C)}});
-  }
   s.match(label, {batch});
+  if (!s.holds(
+      {"C < 2**31 and label.size < 2**31", "opdefs/lookup/accuracy.yaml:19"},
+      [&] { return C < 2147483648 && sizes::prod(label.shape()) < 2147483648; })) {
+    s.refuse({{"C", Int(C)}}, /*with_shapes=*/true);
+  }
   s.if_decided([&] {
     if (!s.holds(
-        {"[batch[i] for i in range(0, len(batch), 1) if not i in axes] == []", "opdefs/lookup/accuracy.yaml:31", "'out' has shape [], but the formula gives [batch[i] for i in range(0, len(batch), 1) if not i in axes]"},
+        {"[batch[i] for i in range(0, len(batch), 1) if not i in axes] == []", "opdefs/lookup/accuracy.yaml:30", "'out' has shape [], but the formula gives [batch[i] for i in range(0, len(batch), 1) if not i in axes]"},
         [&] {
           return sizes::equal(s.collect<Int>([&](const auto& _add) {
             for (const auto& i : s.range(Int(0), Int(batch.size()), Int(1))) {
@@ -71,6 +74,7 @@ void infer(Shapes& s) {
     s.enter({"a size that the kernel needs", "opdefs/lookup/accuracy.yaml:1"});
     s.export_sizes(
         Int(C), s.join<Int>({batch, s.list<Int>({1})}), s.list<Int>({C}), Ints(batch),
+        sizes::min(s.list<Int>({k, C})),
         s.collect<Int>([&](const auto& _add) {
           for (const auto& i : s.range(Int(0), Int(batch.size()), Int(1))) {
             if (!sizes::contains(axes(), i)) {
@@ -86,13 +90,12 @@ void infer(Shapes& s) {
 
 // v1 = reshape(label, [*batch, 1])
 // own = take_along_axis(x, v1, -1)
-// v2 = isnan(x)
-// v3 = isnan(own)
-// v4 = ((x == own) | (v2 & v3)) & (cast(arange(C), int32) < cast(v1, int32))
-// v5 = sum(cast(((x > own) | (v2 & ~v3)) | v4, int32), -1, keepdims=True)
-// v6 = sum(cast(reshape(v5, batch) < k, int64), axis=None, keepdims=False)
-// out = cast(v6, float64) / prod(batch)
-// correct = v6
+// earlier = cast(arange(C), int32) < cast(v1, int32)
+// ahead = where(isnan(own), earlier & isnan(x), ~where(earlier, x < own, x <= own))
+// v2 = reshape(sum(cast(ahead, int32), -1, keepdims=True), batch) < cast(min([k, C]), int32)
+// out_1 = cast(sum(cast(v2, int32), axis=None, keepdims=False), float64) / prod(batch)
+// out = out_1
+// correct = sum(cast(v2, int32), axis=None, keepdims=False)
 // total = prod(batch)
 template <typename T, typename I>
 void formula(const CpuContext& ctx, const ops::AccuracyArgs<T, I>& args) {
@@ -100,8 +103,9 @@ void formula(const CpuContext& ctx, const ops::AccuracyArgs<T, I>& args) {
   const auto shape = args.raw.template size<Span<Index>>(1);  // [*batch, 1]
   const auto shape_1 = args.raw.template size<Span<Index>>(2);  // [C]
   const auto batch = args.raw.template size<Span<Index>>(3);
-  const auto shape_2 = args.raw.template size<Span<Index>>(4);  // [batch[i] for i in range(0, len(batch), 1) if no
-  const auto size = args.raw.template size<Index>(5);  // prod(batch)
+  const auto size = args.raw.template size<Index>(4);  // min([k, C])
+  const auto shape_2 = args.raw.template size<Span<Index>>(5);  // [batch[i] for i in range(0, len(batch), 1) if no
+  const auto size_1 = args.raw.template size<Index>(6);  // prod(batch)
   {
     constexpr int kN = simd::kLanes<I, bool, std::int64_t>;
     using Whole = simd::Vec<I, kN>;
@@ -160,16 +164,15 @@ void formula(const CpuContext& ctx, const ops::AccuracyArgs<T, I>& args) {
         },
         sdk::reads(label_view), sdk::writes(temporary_1));
   }
-  Temporary<std::int64_t> temporary_2(ctx, batch);
+  Temporary<std::int32_t> temporary_2(ctx, batch);
   {
     const auto label_view = sdk::reshape(ctx, args.label, shape);
     const auto temporary_view = sdk::reshape(ctx, temporary_2, shape);
-    constexpr int kN = simd::kLanes<Acc<T>, bool, std::int32_t, std::int64_t>;
+    constexpr int kN = simd::kLanes<bool, std::int32_t, Acc<T>>;
     using Whole = simd::Vec<std::int32_t, kN>;
-    using Whole_1 = simd::Vec<std::int64_t, kN>;
-    const auto k = sdk::splat<Whole_1>(args.k);
+    const auto v4 = sdk::splat<Whole>(simd::cast<std::int32_t>(Uniform<std::int64_t>(size)));
     sdk::rows<kN>(
-        ctx, batch, {.steps = 3, .reductions = 1}, /*cost=*/7,
+        ctx, batch, {.steps = 3, .reductions = 1}, /*cost=*/6,
         [=](
             auto& row, auto own_at, auto x_at, auto temporary_at, auto temporary_at_1,
             auto temporary_at_2, auto temporary_at_3) {
@@ -177,16 +180,16 @@ void formula(const CpuContext& ctx, const ops::AccuracyArgs<T, I>& args) {
           const auto own = own_at.load(row);
           const auto v1 = temporary_at_1.load(row);
           const auto v2 = simd::isnan(own);
-          const auto v3 = ~v2;
           sdk::Sum<Whole, 1> row_sum;
           row.loop(C, [&](auto at) {
+            const auto v3 = temporary_at_2.load(at);
             const auto x = x_at.load(at);
-            const auto v4 = temporary_at_2.load(at);
-            const auto v5 = simd::isnan(x);
-            row_sum.add(at, simd::cast<std::int32_t>(((x > own) | (v5 & v3)) | (((x == own) | (v5 & v2)) & (v4 < v1))));
+            const auto earlier = v3 < v1;
+            const auto ahead = simd::where(v2, earlier & simd::isnan(x), ~simd::where(earlier, x < own, x <= own));
+            row_sum.add(at, simd::cast<std::int32_t>(ahead));
           }, row_sum);
           row.once([&] {
-            temporary_at_3.store(row, simd::cast<std::int64_t>(simd::cast<std::int64_t>(row_sum.value) < k));
+            temporary_at_3.store(row, simd::cast<std::int32_t>(row_sum.value < v4));
           });
         },
         sdk::scratch<Acc<T>>().per_row(), sdk::reads(args.x).along(C),
@@ -195,18 +198,17 @@ void formula(const CpuContext& ctx, const ops::AccuracyArgs<T, I>& args) {
   }
   temporary.release();
   temporary_1.release();
-  Temporary<std::int64_t> temporary_3(ctx, shape_2);
+  Temporary<std::int32_t> temporary_3(ctx, shape_2);
   sdk::call(ctx, entries::OPSMITH_NAMESPACE::op_sum, {temporary_2}, {{}, false}, {temporary_3});
   temporary_2.release();
   {
-    const auto temporary_view = sdk::broadcast(temporary_3, Span<Index>());
     constexpr int kN = simd::kLanes<float, std::int64_t>;
-    const auto out = simd::cast<double>(sdk::uniform(temporary_3)) / simd::cast<double>(Uniform<std::int64_t>(size));
+    const auto out = simd::cast<double>(sdk::uniform(temporary_3)) / simd::cast<double>(Uniform<std::int64_t>(size_1));
     using Real = simd::Vec<float, kN>;
     const auto v1 = sdk::splat<Real>(simd::cast<float>(out));
     using Whole = simd::Vec<std::int64_t, kN>;
-    const auto v2 = sdk::splat<Whole>(sdk::uniform(temporary_view));
-    const auto v = sdk::splat<Whole>(size);
+    const auto v2 = sdk::splat<Whole>(simd::cast<std::int64_t>(sdk::uniform(temporary_3)));
+    const auto v = sdk::splat<Whole>(size_1);
     sdk::map<kN>(
         ctx, /*cost=*/1,
         [=](auto out_at, auto correct_at, auto total_at) {

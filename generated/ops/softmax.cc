@@ -14,18 +14,15 @@ namespace {
 namespace forward {
 
 void make_proto(OpProtoMaker& op) {
-  op.doc(
-      "The exponentials of `x`, scaled to add up to 1 along `axis`. The last axis is the fastest.");
+  op.doc("The exponentials of `x`, scaled to add up to 1 along `axis`. The last axis is the fastest.");
   op.type<Half, BFloat16, float, double>("T", "opdefs/activation/softmax.yaml:4");
-  op.input(
-      {.name = "x", .type = "T", .where = "opdefs/activation/softmax.yaml:6", .strided = true});
-  op.attr({.name = "axis", .type = kOpsmithAttrAxis, .where = "opdefs/activation/softmax.yaml:8"},
-          -1);
-  op.output({.name = "out",
-             .type = "T",
-             .shape = "[*x.shape]",
-             .where = "opdefs/activation/softmax.yaml:13",
-             .strided = true});
+  op.input({
+      .name = "x", .type = "T", .where = "opdefs/activation/softmax.yaml:6", .strided = true});
+  op.attr({
+      .name = "axis", .type = kOpsmithAttrAxis, .where = "opdefs/activation/softmax.yaml:8"}, -1);
+  op.output({
+      .name = "out", .type = "T", .shape = "[*x.shape]",
+      .where = "opdefs/activation/softmax.yaml:13", .strided = true});
   op.pass_input("x");
   op.pass_output("out");
   op.output_grad("out", "out_grad");
@@ -36,27 +33,27 @@ void infer(Shapes& s) {
   const auto x = s.input(0);
   auto axis = s.attr<Int>(0);
   const Lazy count([&] { return sizes::at(x.shape(), Int(-1)); });
-  const Lazy count_1(
-      [&] { return sizes::at(x.shape(), sizes::remainder(axis, Int(x.shape().size()))); });
+  const Lazy count_1([&] {
+    return sizes::at(x.shape(), sizes::remainder(axis, Int(x.shape().size())));
+  });
   const Lazy axes([&] { return s.list<Int>({sizes::remainder(axis, Int(x.shape().size()))}); });
   const Lazy kept([&] {
     return s.collect<Int>([&](const auto& _add) {
       for (const auto& i : s.range(Int(0), Int(x.shape().size()), Int(1))) {
-        _add(sizes::or_unknown(
-            [&] { return sizes::contains(axes(), i) ? Int(1) : sizes::at(x.shape(), i); }));
+        _add(sizes::or_unknown([&] { return sizes::contains(axes(), i) ? Int(1) : sizes::at(x.shape(), i); }));
       }
     });
   });
   const Lazy axes_1([&] {
-    return s.list<Int>({sizes::or_unknown(
-        [&] { return sizes::remainder(axis, Int(s.broadcast(kept(), x.shape()).size())); })});
+    return s.list<Int>({sizes::or_unknown([&] {
+      return sizes::remainder(axis, Int(s.broadcast(kept(), x.shape()).size()));
+    })});
   });
   const Lazy kept_1([&] {
     return s.collect<Int>([&](const auto& _add) {
       for (const auto& i : s.range(Int(0), Int(s.broadcast(kept(), x.shape()).size()), Int(1))) {
         _add(sizes::or_unknown([&] {
-          return sizes::contains(axes_1(), i) ? Int(1)
-                                              : sizes::at(s.broadcast(kept(), x.shape()), i);
+          return sizes::contains(axes_1(), i) ? Int(1) : sizes::at(s.broadcast(kept(), x.shape()), i);
         }));
       }
     });
@@ -69,56 +66,49 @@ void infer(Shapes& s) {
     if (is_empty()) {
       s.export_sizes(Int(0));
     } else if (!is_empty() && is_last()) {
-      if (!s.holds({"len(x.shape) >= 1", "opdefs/activation/softmax.yaml:15",
-                    "this needs a value of rank 1 or more, but its shape is x.shape"},
-                   [&] { return Int(x.shape().size()) >= 1; })) {
+      if (!s.holds(
+          {"len(x.shape) >= 1", "opdefs/activation/softmax.yaml:15", "this needs a value of rank 1 or more, but its shape is x.shape"},
+          [&] { return Int(x.shape().size()) >= 1; })) {
         s.refuse({}, /*with_shapes=*/true);
       }
       if (!s.holds(
-              {"count > 0", "opdefs/activation/softmax.yaml:15", "no elements have no largest"},
-              [&] { return count() > 0; })) {
+          {"count > 0", "opdefs/activation/softmax.yaml:15", "no elements have no largest"},
+          [&] { return count() > 0; })) {
         s.refuse({}, /*with_shapes=*/true);
       }
       s.enter({"a size that the kernel needs", "opdefs/activation/softmax.yaml:1"});
       s.export_sizes(Int(1), sizes::back(x.shape(), Int(1)), s.slice(x.shape(), {}, Int(-1)));
     } else {
-      if (!s.holds({"all([-len(x.shape) <= axis and axis < len(x.shape)])",
-                    "opdefs/activation/softmax.yaml:15", "an axis is out of range"},
-                   [&] {
-                     return (!sizes::contains(s.list<bool>({-Int(x.shape().size()) <= axis &&
-                                                            axis < Int(x.shape().size())}),
-                                              false));
-                   })) {
-        s.refuse({{"axis", axis}}, /*with_shapes=*/true);
-      }
-      if (!s.holds({"count > 0", "opdefs/activation/softmax.yaml:15",
-                    "in the call of 'max', no elements have no largest"},
-                   [&] { return count_1() > 0; })) {
-        s.refuse({{"axis", axis}}, /*with_shapes=*/true);
-      }
-      if (!s.holds({"all([-len(broadcast(kept, x.shape)) <= axis and axis < len(broadcast(kept, "
-                    "x.shape))])",
-                    "opdefs/activation/softmax.yaml:17", "an axis is out of range"},
-                   [&] {
-                     return (!sizes::contains(
-                         s.list<bool>({-Int(s.broadcast(kept(), x.shape()).size()) <= axis &&
-                                       axis < Int(s.broadcast(kept(), x.shape()).size())}),
-                         false));
-                   })) {
+      if (!s.holds(
+          {"all([-len(x.shape) <= axis and axis < len(x.shape)])", "opdefs/activation/softmax.yaml:15", "an axis is out of range"},
+          [&] {
+            return (!sizes::contains(s.list<bool>({-Int(x.shape().size()) <= axis && axis < Int(x.shape().size())}), false));
+          })) {
         s.refuse({{"axis", axis}}, /*with_shapes=*/true);
       }
       if (!s.holds(
-              {"broadcast(kept, kept, x.shape) == x.shape", "opdefs/activation/softmax.yaml:18",
-               "'out' has shape x.shape, but the formula gives broadcast(kept, kept, x.shape)"},
-              [&] {
-                return sizes::equal(s.broadcast(s.broadcast(kept(), kept_1()), x.shape()),
-                                    x.shape());
-              })) {
+          {"count > 0", "opdefs/activation/softmax.yaml:15", "in the call of 'max', no elements have no largest"},
+          [&] { return count_1() > 0; })) {
+        s.refuse({{"axis", axis}}, /*with_shapes=*/true);
+      }
+      if (!s.holds(
+          {"all([-len(broadcast(kept, x.shape)) <= axis and axis < len(broadcast(kept, x.shape))])", "opdefs/activation/softmax.yaml:17", "an axis is out of range"},
+          [&] {
+            return (!sizes::contains(s.list<bool>({-Int(s.broadcast(kept(), x.shape()).size()) <= axis && axis < Int(s.broadcast(kept(), x.shape()).size())}), false));
+          })) {
+        s.refuse({{"axis", axis}}, /*with_shapes=*/true);
+      }
+      if (!s.holds(
+          {"broadcast(kept, kept, x.shape) == x.shape", "opdefs/activation/softmax.yaml:18", "'out' has shape x.shape, but the formula gives broadcast(kept, kept, x.shape)"},
+          [&] {
+            return sizes::equal(s.broadcast(s.broadcast(kept_1(), kept()), x.shape()), x.shape());
+          })) {
         s.refuse({{"axis", axis}}, /*with_shapes=*/true);
       }
       s.enter({"a size that the kernel needs", "opdefs/activation/softmax.yaml:1"});
-      s.export_sizes(Int(2), kept(), Optional<Ints>(s.list<Int>({axis})),
-                     s.broadcast(kept(), x.shape()), kept_1());
+      s.export_sizes(
+          Int(2), kept(), Optional<Ints>(s.list<Int>({axis})), s.broadcast(kept(), x.shape()),
+          kept_1());
     }
   });
   s.output(0, x.shape());
@@ -144,7 +134,7 @@ void formula_0(const CpuContext& ctx, const ops::SoftmaxArgs<T>& args) {
 // out = e * (1 / sum(e, -1, keepdims=True))
 template <typename T>
 void formula_1(const CpuContext& ctx, const ops::SoftmaxArgs<T>& args) {
-  const auto size = args.raw.template size<Index>(1);         // back(x.shape, 1)
+  const auto size = args.raw.template size<Index>(1);  // back(x.shape, 1)
   const auto shape = args.raw.template size<Span<Index>>(2);  // x.shape[:-1]
   constexpr int kN = simd::kLanes<Acc<T>>;
   using Real = simd::Vec<Acc<T>, kN>;
@@ -152,23 +142,17 @@ void formula_1(const CpuContext& ctx, const ops::SoftmaxArgs<T>& args) {
       ctx, shape, {.steps = 3, .reductions = 2}, /*cost=*/7,
       [=](auto& row, auto x_at, auto e_at, auto out_at) {
         sdk::Max<Real, 4> row_max;
-        row.loop(
-            size,
-            [&](auto at) {
-              const auto x = x_at.load(at);
-              row_max.add(at, x);
-            },
-            row_max);
+        row.loop(size, [&](auto at) {
+          const auto x = x_at.load(at);
+          row_max.add(at, x);
+        }, row_max);
         sdk::Sum<Real, 1> row_sum;
-        row.loop(
-            size,
-            [&](auto at) {
-              const auto x_1 = x_at.load(at);
-              const auto e = simd::exp(simd::cast<Acc<T>>(x_1) - row_max.value);
-              e_at.keep(at, e);
-              row_sum.add(at, e);
-            },
-            row_sum);
+        row.loop(size, [&](auto at) {
+          const auto x_1 = x_at.load(at);
+          const auto e = simd::exp(simd::cast<Acc<T>>(x_1) - row_max.value);
+          e_at.keep(at, e);
+          row_sum.add(at, e);
+        }, row_sum);
         const auto v1 = Real(1) / row_sum.value;
         row.loop(size, [&](auto at) {
           const auto e_1 = e_at.recall(at, [&] {
@@ -178,7 +162,8 @@ void formula_1(const CpuContext& ctx, const ops::SoftmaxArgs<T>& args) {
           out_at.store(at, e_1 * v1);
         });
       },
-      sdk::reads(args.x).along(size), sdk::cache<Acc<T>>(size), sdk::writes(args.out).along(size));
+      sdk::reads(args.x).along(size), sdk::cache<Acc<T>>(size),
+      sdk::writes(args.out).along(size));
 }
 
 // e = exp(cast(x, float32 or float64) - max(x, axis=[axis], keepdims=True))
@@ -187,7 +172,7 @@ template <typename T>
 void formula_2(const CpuContext& ctx, const ops::SoftmaxArgs<T>& args) {
   const auto kept = args.raw.template size<Span<Index>>(1);
   const auto size = args.raw.template size<Optional<Span<Index>>>(2);  // [axis]
-  const auto shape = args.raw.template size<Span<Index>>(3);           // broadcast(kept, x.shape)
+  const auto shape = args.raw.template size<Span<Index>>(3);  // broadcast(kept, x.shape)
   const auto kept_1 = args.raw.template size<Span<Index>>(4);
   Temporary<T> temporary(ctx, kept);
   sdk::call(ctx, entries::OPSMITH_NAMESPACE::op_max, {args.x}, {size, true}, {temporary});
@@ -250,32 +235,23 @@ namespace backward {
 void make_proto(OpProtoMaker& op) {
   op.doc("The gradient of `softmax`.");
   op.type<Half, BFloat16, float, double>("T", "opdefs/activation/softmax.yaml:4");
-  op.input({.name = "x",
-            .type = "T",
-            .where = "opdefs/activation/softmax.yaml:6",
-            .strided = true,
-            .unread_by = kShapeOnly});
-  op.input({.name = "out",
-            .type = "T",
-            .shape = "[*x.shape]",
-            .where = "opdefs/activation/softmax.yaml:13",
-            .doc = "The forward op's output.",
-            .strided = true});
-  op.input({.name = "out_grad",
-            .type = "T",
-            .shape = "[*x.shape]",
-            .where = "opdefs/activation/softmax.yaml:13",
-            .doc = "The gradient of `out`.",
-            .strided = true});
-  op.attr({.name = "axis", .type = kOpsmithAttrAxis, .where = "opdefs/activation/softmax.yaml:8"},
-          -1);
-  op.output({.name = "x_grad",
-             .type = "T",
-             .shape = "[*x.shape]",
-             .where = "opdefs/activation/softmax.yaml:6",
-             .doc = "The gradient of `x`.",
-             .strided = true,
-             .on_request = true});
+  op.input({
+      .name = "x", .type = "T", .where = "opdefs/activation/softmax.yaml:6", .strided = true,
+      .unread_by = kShapeOnly});
+  op.input({
+      .name = "out", .type = "T", .shape = "[*x.shape]",
+      .where = "opdefs/activation/softmax.yaml:13", .doc = "The forward op's output.",
+      .strided = true});
+  op.input({
+      .name = "out_grad", .type = "T", .shape = "[*x.shape]",
+      .where = "opdefs/activation/softmax.yaml:13", .doc = "The gradient of `out`.",
+      .strided = true});
+  op.attr({
+      .name = "axis", .type = kOpsmithAttrAxis, .where = "opdefs/activation/softmax.yaml:8"}, -1);
+  op.output({
+      .name = "x_grad", .type = "T", .shape = "[*x.shape]",
+      .where = "opdefs/activation/softmax.yaml:6", .doc = "The gradient of `x`.", .strided = true,
+      .on_request = true});
 }
 
 void infer(Shapes& s) {
@@ -284,27 +260,27 @@ void infer(Shapes& s) {
   const auto out = s.input(1);
   const auto out_grad = s.input(2);
   const Lazy count([&] { return sizes::at(x.shape(), Int(-1)); });
-  const Lazy count_1(
-      [&] { return sizes::at(x.shape(), sizes::remainder(axis, Int(x.shape().size()))); });
+  const Lazy count_1([&] {
+    return sizes::at(x.shape(), sizes::remainder(axis, Int(x.shape().size())));
+  });
   const Lazy axes([&] { return s.list<Int>({sizes::remainder(axis, Int(x.shape().size()))}); });
   const Lazy kept([&] {
     return s.collect<Int>([&](const auto& _add) {
       for (const auto& i : s.range(Int(0), Int(x.shape().size()), Int(1))) {
-        _add(sizes::or_unknown(
-            [&] { return sizes::contains(axes(), i) ? Int(1) : sizes::at(x.shape(), i); }));
+        _add(sizes::or_unknown([&] { return sizes::contains(axes(), i) ? Int(1) : sizes::at(x.shape(), i); }));
       }
     });
   });
   const Lazy axes_1([&] {
-    return s.list<Int>({sizes::or_unknown(
-        [&] { return sizes::remainder(axis, Int(s.broadcast(kept(), x.shape()).size())); })});
+    return s.list<Int>({sizes::or_unknown([&] {
+      return sizes::remainder(axis, Int(s.broadcast(kept(), x.shape()).size()));
+    })});
   });
   const Lazy kept_1([&] {
     return s.collect<Int>([&](const auto& _add) {
       for (const auto& i : s.range(Int(0), Int(s.broadcast(kept(), x.shape()).size()), Int(1))) {
         _add(sizes::or_unknown([&] {
-          return sizes::contains(axes_1(), i) ? Int(1)
-                                              : sizes::at(s.broadcast(kept(), x.shape()), i);
+          return sizes::contains(axes_1(), i) ? Int(1) : sizes::at(s.broadcast(kept(), x.shape()), i);
         }));
       }
     });
@@ -319,51 +295,43 @@ void infer(Shapes& s) {
     if (is_empty()) {
       s.export_sizes(Int(0));
     } else if (!is_empty() && is_last()) {
-      if (!s.holds({"len(x.shape) >= 1", "opdefs/activation/softmax.yaml:15",
-                    "this needs a value of rank 1 or more, but its shape is x.shape"},
-                   [&] { return Int(x.shape().size()) >= 1; })) {
+      if (!s.holds(
+          {"len(x.shape) >= 1", "opdefs/activation/softmax.yaml:15", "this needs a value of rank 1 or more, but its shape is x.shape"},
+          [&] { return Int(x.shape().size()) >= 1; })) {
         s.refuse({}, /*with_shapes=*/true);
       }
       if (!s.holds(
-              {"count > 0", "opdefs/activation/softmax.yaml:15", "no elements have no largest"},
-              [&] { return count() > 0; })) {
+          {"count > 0", "opdefs/activation/softmax.yaml:15", "no elements have no largest"},
+          [&] { return count() > 0; })) {
         s.refuse({}, /*with_shapes=*/true);
       }
       s.enter({"a size that the kernel needs", "opdefs/activation/softmax.yaml:1"});
       s.export_sizes(Int(1), sizes::back(x.shape(), Int(1)), s.slice(x.shape(), {}, Int(-1)));
     } else {
-      if (!s.holds({"all([-len(x.shape) <= axis and axis < len(x.shape)])",
-                    "opdefs/activation/softmax.yaml:15", "an axis is out of range"},
-                   [&] {
-                     return (!sizes::contains(s.list<bool>({-Int(x.shape().size()) <= axis &&
-                                                            axis < Int(x.shape().size())}),
-                                              false));
-                   })) {
-        s.refuse({{"axis", axis}}, /*with_shapes=*/true);
-      }
-      if (!s.holds({"count > 0", "opdefs/activation/softmax.yaml:15",
-                    "in the call of 'max', no elements have no largest"},
-                   [&] { return count_1() > 0; })) {
-        s.refuse({{"axis", axis}}, /*with_shapes=*/true);
-      }
-      if (!s.holds({"all([-len(broadcast(kept, x.shape)) <= axis and axis < len(broadcast(kept, "
-                    "x.shape))])",
-                    "opdefs/activation/softmax.yaml:17", "an axis is out of range"},
-                   [&] {
-                     return (!sizes::contains(
-                         s.list<bool>({-Int(s.broadcast(kept(), x.shape()).size()) <= axis &&
-                                       axis < Int(s.broadcast(kept(), x.shape()).size())}),
-                         false));
-                   })) {
+      if (!s.holds(
+          {"all([-len(x.shape) <= axis and axis < len(x.shape)])", "opdefs/activation/softmax.yaml:15", "an axis is out of range"},
+          [&] {
+            return (!sizes::contains(s.list<bool>({-Int(x.shape().size()) <= axis && axis < Int(x.shape().size())}), false));
+          })) {
         s.refuse({{"axis", axis}}, /*with_shapes=*/true);
       }
       if (!s.holds(
-              {"broadcast(kept, kept, x.shape) == x.shape", "opdefs/activation/softmax.yaml:18",
-               "'out' has shape x.shape, but the formula gives broadcast(kept, kept, x.shape)"},
-              [&] {
-                return sizes::equal(s.broadcast(s.broadcast(kept(), kept_1()), x.shape()),
-                                    x.shape());
-              })) {
+          {"count > 0", "opdefs/activation/softmax.yaml:15", "in the call of 'max', no elements have no largest"},
+          [&] { return count_1() > 0; })) {
+        s.refuse({{"axis", axis}}, /*with_shapes=*/true);
+      }
+      if (!s.holds(
+          {"all([-len(broadcast(kept, x.shape)) <= axis and axis < len(broadcast(kept, x.shape))])", "opdefs/activation/softmax.yaml:17", "an axis is out of range"},
+          [&] {
+            return (!sizes::contains(s.list<bool>({-Int(s.broadcast(kept(), x.shape()).size()) <= axis && axis < Int(s.broadcast(kept(), x.shape()).size())}), false));
+          })) {
+        s.refuse({{"axis", axis}}, /*with_shapes=*/true);
+      }
+      if (!s.holds(
+          {"broadcast(kept, kept, x.shape) == x.shape", "opdefs/activation/softmax.yaml:18", "'out' has shape x.shape, but the formula gives broadcast(kept, kept, x.shape)"},
+          [&] {
+            return sizes::equal(s.broadcast(s.broadcast(kept_1(), kept()), x.shape()), x.shape());
+          })) {
         s.refuse({{"axis", axis}}, /*with_shapes=*/true);
       }
       s.enter({"a size that the kernel needs", "opdefs/activation/softmax.yaml:1"});
@@ -394,7 +362,7 @@ void formula_0(const CpuContext& ctx, const ops::SoftmaxGradArgs<T>& args) {
 // x_grad = out * v1
 template <typename T>
 void formula_1(const CpuContext& ctx, const ops::SoftmaxGradArgs<T>& args) {
-  const auto size = args.raw.template size<Index>(1);         // back(x.shape, 1)
+  const auto size = args.raw.template size<Index>(1);  // back(x.shape, 1)
   const auto shape = args.raw.template size<Span<Index>>(2);  // x.shape[:-1]
   constexpr int kN = simd::kLanes<Acc<T>>;
   using Real = simd::Vec<Acc<T>, kN>;
@@ -402,14 +370,11 @@ void formula_1(const CpuContext& ctx, const ops::SoftmaxGradArgs<T>& args) {
       ctx, shape, {.steps = 2, .reductions = 1}, /*cost=*/2,
       [=](auto& row, auto out_grad_at, auto out_at, auto x_grad_at) {
         sdk::Sum<Real, 4> row_sum;
-        row.loop(
-            size,
-            [&](auto at) {
-              const auto out_grad = out_grad_at.load(at);
-              const auto out = out_at.load(at);
-              row_sum.add(at, simd::cast<Acc<T>>(out_grad) * out);
-            },
-            row_sum);
+        row.loop(size, [&](auto at) {
+          const auto out_grad = out_grad_at.load(at);
+          const auto out = out_at.load(at);
+          row_sum.add(at, simd::cast<Acc<T>>(out_grad) * out);
+        }, row_sum);
         row.loop(size, [&](auto at) {
           const auto out_1 = out_at.load(at);
           const auto out_grad_1 = out_grad_at.load(at);
@@ -490,13 +455,21 @@ constexpr OpsmithKernel kKernels[] = {
 }  // namespace
 }  // namespace opsmith::generated
 
-OPSMITH_REGISTER_OP(softmax, .version = 1, .where = "opdefs/activation/softmax.yaml:1",
-                    .make_proto = proto_entry<generated::forward::make_proto>,
-                    .infer = shape_entry<generated::forward::infer>,
-                    .kernels = generated::forward::kKernels, .kernel_count = 4,
-                    .grad = &op_softmax_grad);
+OPSMITH_REGISTER_OP(
+    softmax,
+    .version = 1,
+    .where = "opdefs/activation/softmax.yaml:1",
+    .make_proto = proto_entry<generated::forward::make_proto>,
+    .infer = shape_entry<generated::forward::infer>,
+    .kernels = generated::forward::kKernels,
+    .kernel_count = 4,
+    .grad = &op_softmax_grad);
 
-OPSMITH_REGISTER_OP(softmax_grad, .version = 1, .where = "opdefs/activation/softmax.yaml:1",
-                    .make_proto = proto_entry<generated::backward::make_proto>,
-                    .infer = shape_entry<generated::backward::infer>,
-                    .kernels = generated::backward::kKernels, .kernel_count = 4);
+OPSMITH_REGISTER_OP(
+    softmax_grad,
+    .version = 1,
+    .where = "opdefs/activation/softmax.yaml:1",
+    .make_proto = proto_entry<generated::backward::make_proto>,
+    .infer = shape_entry<generated::backward::infer>,
+    .kernels = generated::backward::kKernels,
+    .kernel_count = 4);

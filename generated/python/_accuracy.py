@@ -29,7 +29,7 @@ def array_function(
 
     Requires:
         k >= 1
-        C < 2**31
+        C < 2**31 and label.size < 2**31
     """
 
 

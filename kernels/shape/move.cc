@@ -71,8 +71,11 @@ template <typename Word, int N = least(16, simd::kVectorBytes / sizeof(Word))>
     const Index r = least(row, rows.size - N);
     for (Index col = 0; col < cols.size; col += N) {
       const Index c = least(col, cols.size - N);
-      transpose_square<Word, N>(from + r * rows.from + c * cols.from, cols.from,
-                                to + r * rows.to + c * cols.to, rows.to);
+      const char* square = from + r * rows.from + c * cols.from;
+      // These are more streams than the CPU's own prefetcher follows.
+      unroll<N>(
+          [&, pitch = cols.from](Index i) { __builtin_prefetch(square + i * pitch + 64, 0, 2); });
+      transpose_square<Word, N>(square, cols.from, to + r * rows.to + c * cols.to, rows.to);
     }
   }
 }
@@ -104,6 +107,18 @@ void widen_items(CopyPlan& plan) {
   plan.item = run;
   plan.size /= last.size;
   --plan.rank;
+}
+
+// The axis that shares a tile with the last one.
+Index choose_rows(const CopyPlan& plan) {
+  const Index last = plan.rank - 1;
+  const Index best = plan.transposed_axis() >= 0 ? plan.transposed_axis() : last - 1;
+  if (plan.axes[best].size * plan.axes[last].size >= 64) return best;
+  // So small a plane is not worth a call.
+  for (Index axis = last; axis-- > 0;) {
+    if (plan.axes[axis].size >= 16) return axis;
+  }
+  return best;
 }
 
 template <bool kJoins>
@@ -150,28 +165,30 @@ void copy(const CpuContext& ctx, const Strided& source, const Strided& target) {
   CopyPlan plan(source, target);
   if (plan.size == 0) return;
   widen_items(plan);
-  const Index across = plan.transposed_axis();
-  const Axis cols = plan.take(plan.rank - 1);
-  const Axis rows = plan.take(across >= 0 ? across : plan.rank - 1);
+  plan.pad_to(2);
+  const Index last = plan.rank - 1;
+  const Index row_axis = choose_rows(plan);
+  const Axis rows = plan.axes[row_axis];
+  const Axis cols = plan.axes[last];
   const TileFunction run = choose(plan.item, rows, cols);
 
   const Index area = kTileBytes / plan.item;
+  const bool transposes = row_axis == plan.transposed_axis();
   const Index width =
-      least(cols.size, across >= 0 ? most(64, area / rows.size / 16 * 16) : 4 * area);
+      least(cols.size, transposes ? most(64, area / rows.size / 16 * 16) : 4 * area);
   const Index height =
-      least(rows.size, across >= 0 ? most(32, area / width / 16 * 16) : most(1, area / width));
-  // The tiles of one plane are two more axes, the innermost.
-  Axis axes[OPSMITH_MAX_RANK + 2];
-  const Index rank = plan.rank + 2;
-  for (Index axis = 0; axis < plan.rank; ++axis) axes[axis] = plan.axes[axis];
-  axes[rank - 2] = {ceil_div(rows.size, height), height * rows.from, height * rows.to};
-  axes[rank - 1] = {ceil_div(cols.size, width), width * cols.from, width * cols.to};
+      least(rows.size, transposes ? most(128, area / width / 16 * 16) : most(1, area / width));
+  // From here on, those two axes count tiles.
+  const Index rank = plan.rank;
+  Axis* axes = plan.axes;
+  axes[row_axis] = {ceil_div(rows.size, height), height * rows.from, height * rows.to};
+  axes[last] = {ceil_div(cols.size, width), width * cols.from, width * cols.to};
   Index tiles = 1;
   for (Index axis = 0; axis < rank; ++axis) tiles *= axes[axis].size;
 
   const Index cost = 50 + height * (run == copy_runs ? copy_cost(width * plan.item) : 2 * width);
   ctx.parallel_for(tiles, cost, [&](Index begin, Index end) {
-    Index at[OPSMITH_MAX_RANK + 2];
+    Index at[OPSMITH_MAX_RANK];
     Index from = 0;
     Index to = 0;
     for (Index axis = rank, left = begin; axis-- > 0; left /= axes[axis].size) {
@@ -182,8 +199,8 @@ void copy(const CpuContext& ctx, const Strided& source, const Strided& target) {
     for (Index tile = begin; tile < end; ++tile) {
       run({plan.from + from,
            plan.to + to,
-           {least(height, rows.size - at[rank - 2] * height), rows.from, rows.to},
-           {least(width, cols.size - at[rank - 1] * width), cols.from, cols.to}});
+           {least(height, rows.size - at[row_axis] * height), rows.from, rows.to},
+           {least(width, cols.size - at[last] * width), cols.from, cols.to}});
       for (Index axis = rank; axis-- > 0;) {
         const Index step = at[axis] + 1 < axes[axis].size ? 1 : -at[axis];
         at[axis] += step;

@@ -89,12 +89,12 @@ struct CopyPlan {
     return best == rank - 1 ? -1 : best;
   }
 
-  // Takes an axis out of the plan; one of size 1 if there is no such axis.
-  Axis take(Index axis) {
-    if (axis < 0) return {1, item, item};
-    const Axis taken = axes[axis];
-    for (--rank; axis < rank; ++axis) axes[axis] = axes[axis + 1];
-    return taken;
+  // Adds leading axes of size 1, until there are `count`.
+  void pad_to(Index count) {
+    for (; rank < count; ++rank) {
+      for (Index axis = rank; axis > 0; --axis) axes[axis] = axes[axis - 1];
+      axes[0] = {1, 0, 0};
+    }
   }
 
   const char* from;

@@ -16,17 +16,16 @@ attrs:
     default: 1
     check: k >= 1
 checks:
-  - C < 2**31
+  - C < 2**31 and label.size < 2**31
 outputs:
   out: float32[]
   correct: int64[]
   total: int64[]
 formula: |
   own = take_along_axis(x, label[..., None], -1)
-  higher = (x > own) | (isnan(x) & ~isnan(own))
-  tied = (x == own) | (isnan(x) & isnan(own))
-  ahead = higher | (tied & (cast(arange(C), int32) < cast(label[..., None], int32)))
-  correct = sum(cast(sum(cast(ahead, int32), -1) < k, int64))
+  earlier = cast(arange(C), int32) < cast(label[..., None], int32)
+  ahead = where(isnan(own), earlier & isnan(x), ~where(earlier, x < own, x <= own))
+  correct = sum(cast(sum(cast(ahead, int32), -1) < cast(min(k, C), int32), int32))
   total = label.size
   out = cast(correct, float64) / total
 grad: none

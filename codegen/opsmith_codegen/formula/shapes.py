@@ -55,7 +55,9 @@ class Shape:
 
     @property
     def expr(self) -> Expr:
-        return build.join([build.broadcast(sorted(self.head, key=sort_key)), build.list_of(self.dims)])
+        return build.join(
+            [build.broadcast(sorted(self.head, key=sort_key)), build.list_of(self.dims)]
+        )
 
     @property
     def is_scalar(self) -> bool:
