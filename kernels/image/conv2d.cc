@@ -2,6 +2,7 @@
 
 #include "common/widened.h"
 #include "image/conv_passes.h"
+#include "image/depthwise.h"
 #include "reduce/reduce.h"
 
 namespace opsmith::kernels {
@@ -42,16 +43,29 @@ inline WindowAxis mirrored(const WindowAxis& a) {
 }
 
 template <typename T>
+bool is_depthwise(const ConvShape& s) {
+  return s.channels == 1 && s.filters == 1 && PlaneLanes<T>::suits(s.planes());
+}
+
+template <typename T>
+void correlate(const CpuContext& ctx, const ConvShape& s, const T* x,
+               const Weights<Acc<T>>& weights, const Acc<T>* bias, T* out) {
+  is_depthwise<T>(s) ? depthwise(ctx, s, x, weights, bias, out)
+                     : convolve(ctx, s, x, weights, bias, out);
+}
+
+template <typename T>
 void input_grad(const CpuContext& ctx, const ConvShape& s, const T* out_grad, const Acc<T>* filter,
                 Out<T> x_grad) {
   if (!suits_mirroring(s)) {
+    if (is_depthwise<T>(s)) return depthwise_input_grad(ctx, s, out_grad, filter, x_grad.data());
     return write_widened(ctx, x_grad,
                          [&](Acc<T>* sums) { scatter_input_grad(ctx, s, out_grad, filter, sums); });
   }
   const Index depth = s.channels * s.taps();
-  convolve<T>(ctx, {s.images, s.groups, s.filters, s.channels, mirrored(s.y), mirrored(s.x)},
-              out_grad, {filter + s.taps() - 1, s.filters * depth, s.taps(), depth, -1}, nullptr,
-              x_grad.data());
+  correlate<T>(ctx, {s.images, s.groups, s.filters, s.channels, mirrored(s.y), mirrored(s.x)},
+               out_grad, {filter + s.taps() - 1, s.filters * depth, s.taps(), depth, -1}, nullptr,
+               x_grad.data());
 }
 
 template <typename T, typename To>
@@ -63,6 +77,13 @@ void sum_middle(const CpuContext& ctx, const T* x, Index outer, Index kept, Inde
 template <typename T>
 void filter_grad(const CpuContext& ctx, const ConvShape& s, const T* x, const T* out_grad,
                  Out<T> result) {
+  if (is_depthwise<T>(s)) {
+    const PlaneLanes<T> lanes(ctx, s.planes());
+    const Index parts = lanes.bands() * s.images;
+    const Scratch<Acc<T>> partial(ctx, parts * result.size());
+    depthwise_filter_grad(lanes, x, out_grad, partial.data());
+    return sum_middle(ctx, partial.data(), parts, result.size(), 1, result.data());
+  }
   const FilterGrad<T> job(s);
   if (job.parts() == 1) {
     return write_widened(ctx, result, [&](Acc<T>* sums) { job.run(ctx, x, out_grad, sums); });
@@ -89,8 +110,8 @@ void conv2d(const CpuContext& ctx, const Conv2dArgs<T>& args) {
   const Index depth = s.channels * s.taps();
   kernels::read_widened(ctx, args.filter, [&](const Acc<T>* filter) {
     kernels::read_widened(ctx, args.bias, [&](const Acc<T>* bias) {
-      kernels::convolve(ctx, s, args.x.data(), {filter, s.filters * depth, depth, s.taps(), 1},
-                        bias, args.out.data());
+      kernels::correlate(ctx, s, args.x.data(), {filter, s.filters * depth, depth, s.taps(), 1},
+                         bias, args.out.data());
     });
   });
 }

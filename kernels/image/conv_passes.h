@@ -21,13 +21,6 @@ inline Index block_channels(const ConvShape& s) {
   return even_piece(s.channels, most(kBlockTerms / s.taps(), 1));
 }
 
-// Where the filters' weights lie. The strides may be negative.
-template <typename A>
-struct Weights {
-  const A* data;
-  Index group, filter, channel, tap;
-};
-
 // Copies the pixels of a tile, for `filters` filters, out of a tensor that is like the output.
 template <typename T>
 void gather_outputs(const ConvShape& s, const T* from, const Tile& tile, const Matrix<Acc<T>>& to) {
@@ -58,6 +51,7 @@ void convolve(const CpuContext& ctx, const ConvShape& s, const T* x, const Weigh
   ctx.parallel_for(tiles * shares, cost, [&](Index begin, Index end) {
     const Patches<A> patches(ctx, s, tiling.largest(), block);
     const Scratch<Term> terms(ctx, block * s.taps());
+    const Scratch<A*> rows(ctx, most_filters);
     const Scratch<A> staged(ctx, most_filters * padded_length<A>(pixels));
     for (Index item = begin; item < end; ++item) {
       const Index share = item % shares;
@@ -73,6 +67,7 @@ void convolve(const CpuContext& ctx, const ConvShape& s, const T* x, const Weigh
       if constexpr (!kIsHalf<T>) {
         if (tile.is_dense(s)) sums = {target, filters, tile.pixels(), s.out_pixels()};
       }
+      for (Index m = 0; m < filters; ++m) rows[m] = sums.at(m, 0);
       patches.each_run(tile, block, [&](Index c, Index tap, Index offset) {
         terms[c * s.taps() + tap] = {c * weights.channel + tap * weights.tap, offset};
       });
@@ -86,9 +81,11 @@ void convolve(const CpuContext& ctx, const ConvShape& s, const T* x, const Weigh
             .b = patches.data(),
             .terms = terms.data(),
             .depth = channels * s.taps(),
-            .c = sums,
+            .c_rows = rows.data(),
+            .rows = filters,
+            .cols = sums.cols,
             .accumulate = c > 0,
-            .bias = bias == nullptr || c > 0 ? nullptr : bias + group * s.filters + first});
+            .bias = bias == nullptr ? nullptr : bias + group * s.filters + first});
       }
       for (Index m = 0; m < filters && sums.data == staged.data(); ++m) {
         copy_strips(target + m * s.out_pixels(), sums.at(m, 0), tile.strips(s).reversed());
@@ -113,7 +110,7 @@ void scatter_input_grad(const CpuContext& ctx, const ConvShape& s, const T* out_
 
   ctx.parallel_for(tiling.batches() * s.groups * blocks, cost, [&](Index begin, Index end) {
     const Patches<A> patches(ctx, s, tiling.largest(), block);
-    const Scratch<Index> runs(ctx, block * s.taps());
+    const Scratch<A*> runs(ctx, block * s.taps());
     const Scratch<Term> terms(ctx, s.filters);
     const Scratch<A> upstream(ctx, s.filters * stride);
     for (Index m = 0; m < s.filters; ++m) terms[m] = {m * depth, m * stride};
@@ -132,16 +129,18 @@ void scatter_input_grad(const CpuContext& ctx, const ConvShape& s, const T* out_
           gather_outputs(s, out_grad + tile.offset(s) + group * s.filters * s.out_pixels(), tile,
                          {upstream.data(), s.filters, tile.pixels(), stride});
         }
-        patches.each_run(tile, channels,
-                         [&](Index c, Index tap, Index at) { runs[c * s.taps() + tap] = at; });
+        patches.each_run(tile, channels, [&](Index c, Index tap, Index at) {
+          runs[c * s.taps() + tap] = patches.data() + at;
+        });
         patches.clear(channels);
         multiply(TermProduct<A>{.a = filter + group * s.filters * depth + first * s.taps(),
                                 .a_stride = 1,
                                 .b = upstream.data(),
                                 .terms = terms.data(),
                                 .depth = s.filters,
-                                .c = {patches.data(), channels * s.taps(), tile.pixels()},
                                 .c_rows = runs.data(),
+                                .rows = channels * s.taps(),
+                                .cols = tile.pixels(),
                                 .accumulate = true});
         patches.scatter(target, tile, channels);
       }

@@ -18,8 +18,16 @@ struct ConvShape {
   Index taps() const { return y.taps * x.taps; }
   Index in_pixels() const { return y.size * x.size; }
   Index out_pixels() const { return y.out * x.out; }
+  PlaneShape planes() const { return {images * groups, y, x}; }
   Index in_image() const { return groups * channels * in_pixels(); }
   Index out_image() const { return groups * filters * out_pixels(); }
+};
+
+// Where the filters' weights lie. The strides may be negative.
+template <typename A>
+struct Weights {
+  const A* data;
+  Index group, filter, channel, tap;
 };
 
 // A box of output pixels. They are numbered by row, then image, then column, so that small images

@@ -18,44 +18,70 @@ OPSMITH_INLINE void each_piece(Index count, Index limit, const Body& body) {
   for (Index i = 0; i < pieces; ++i) body(i * size + least(i, larger), size + Index{i < larger});
 }
 
+// GCC would otherwise read a vector from memory again for each product that it is in.
+template <typename V>
+OPSMITH_INLINE V in_register(V values) {
+#if OPSMITH_SIMD_X86 >= 2
+  asm("" : "+v"(values.raw));
+#endif
+  return values;
+}
+
+template <typename A>
+[[gnu::noinline]] void store_edge(A* to, const Vector<A>* totals, Index cols, A bias,
+                                  bool accumulate) {
+  for (Index col = 0; col < cols; col += simd::kLanes<A>, ++totals) {
+    const Vector<A> start = accumulate ? load_up_to(to + col, cols - col) : Vector<A>(bias);
+    store_up_to(to + col, *totals + start, cols - col);
+  }
+}
+
+// The tiles of kRows rows each, from `row` to `end`, in the panel at `col`.
 template <int kRows, int kVectors, typename A>
-[[gnu::flatten]] void term_tile(const TermProduct<A>& p, Index row, Index col) {
+[[gnu::flatten]] void term_tiles(const TermProduct<A>& product, Index row, Index end, Index col) {
   using V = Vector<A>;
   constexpr Index kN = simd::kLanes<A>;
-  const A* a[kRows];
-  V totals[kRows][kVectors];
-  const auto target = [&](Index r) {
-    return p.c.data + (p.c_rows != nullptr ? p.c_rows[row + r] : (row + r) * p.c.row_stride) + col;
-  };
-  unroll<kRows>([&](Index r) {
-    a[r] = p.a + (row + r) * p.a_stride;
-    const V start(p.bias != nullptr ? p.bias[row + r] : 0);
-    unroll<kVectors>([&](Index v) {
-      if constexpr (kRows > 1) __builtin_prefetch(target(r) + v * kN);
-      totals[r][v] = start;
-    });
-  });
+  const TermProduct<A> p = product;
   const A* b = p.b + col;
-  const Term* end = p.terms + p.depth;
-#pragma GCC unroll 2
-  for (const Term* term = p.terms; term != end; ++term) {
-    V values[kVectors];
-    unroll<kVectors>([&](Index v) { values[v] = simd::load<kN>(b + term->b + v * kN); });
+  for (; row < end; row += kRows) {
+    A* const* targets = p.c_rows + row;
+    V totals[kRows][kVectors];
     unroll<kRows>([&](Index r) {
-      const V factor(a[r][term->a]);
-      unroll<kVectors>([&](Index v) { totals[r][v] = simd::fma(factor, values[v], totals[r][v]); });
+      __builtin_prefetch(targets[r] + col + kVectors * kN - 1);
+      unroll<kVectors>([&](Index v) { totals[r][v] = V(0); });
     });
+    const A* a = p.a + row * p.a_stride;
+#pragma GCC unroll 2
+    for (const Term* term = p.terms; term != p.terms + p.depth; ++term) {
+      V values[kVectors];
+      unroll<kVectors>([&](Index v) { values[v] = simd::load<kN>(b + term->b + v * kN); });
+      unroll<kRows>([&](Index r) {
+        const V factor(a[r * p.a_stride + term->a]);
+        unroll<kVectors>(
+            [&](Index v) { totals[r][v] = simd::fma(factor, values[v], totals[r][v]); });
+      });
+    }
+    const auto store = [&](const auto& start) {
+      unroll<kRows>([&](Index r) {
+        A* to = targets[r] + col;
+        unroll<kVectors>(
+            [&](Index v) { simd::store(to + v * kN, totals[r][v] + start(r, to + v * kN)); });
+      });
+    };
+    if (col + kVectors * kN > p.cols) [[unlikely]] {
+      V edge[kRows][kVectors];
+      unroll<kRows>(
+          [&](Index r) { unroll<kVectors>([&](Index v) { edge[r][v] = totals[r][v]; }); });
+      for (Index r = 0; r < kRows; ++r) {
+        store_edge<A>(targets[r] + col, edge[r], p.cols - col,
+                      p.bias == nullptr ? 0 : p.bias[row + r], p.accumulate);
+      }
+    } else if (p.accumulate) {
+      store([](Index /*r*/, const A* to) { return simd::load<kN>(to); });
+    } else {
+      store([&](Index r, const A* /*to*/) { return V(p.bias == nullptr ? 0 : p.bias[row + r]); });
+    }
   }
-  const Index last_lanes = p.c.cols - col - (kVectors - 1) * kN;
-  const bool accumulate = p.accumulate;
-  unroll<kRows>([&](Index r) {
-    A* to = target(r);
-    unroll<kVectors>([&](Index v) {
-      const Index lanes = v == kVectors - 1 ? last_lanes : kN;
-      const V total = totals[r][v];
-      store_up_to(to + v * kN, accumulate ? total + load_up_to(to + v * kN, lanes) : total, lanes);
-    });
-  });
 }
 
 template <int kRuns, int kRows, typename A>
@@ -73,7 +99,7 @@ template <int kRuns, int kRows, typename A>
     V values[kRows];
     unroll<kRows>([&](Index r) { values[r] = load(a[r]); });
     unroll<kRuns>([&](Index k) {
-      const V factor = load(b[k]);
+      const V factor = in_register(load(b[k]));
       unroll<kRows>([&](Index r) {
         totals[r * kRuns + k] = simd::fma(factor, values[r], totals[r * kRuns + k]);
       });
@@ -98,8 +124,8 @@ struct Tiles;
 // Each table has a tile of every size, up to kTileRows by kTileVectors.
 template <typename A, int... Is>
 struct Tiles<A, simd::detail::Indices<Is...>> {
-  static constexpr void (*kOfTerms[])(const TermProduct<A>&, Index, Index) = {
-      term_tile<Is / kTileVectors + 1, Is % kTileVectors + 1, A>...};
+  static constexpr void (*kOfTerms[])(const TermProduct<A>&, Index, Index, Index) = {
+      term_tiles<Is / kTileVectors + 1, Is % kTileVectors + 1, A>...};
   static constexpr void (*kOfRuns[])(const RunProduct<A>&, Index, Index) = {
       run_tile<Is / kTileVectors + 1, Is % kTileVectors + 1, A>...};
 };
@@ -113,17 +139,19 @@ constexpr Index tile_index(Index longer, Index shorter) {
 template <typename A>
 void multiply(const TermProduct<A>& product) {
   constexpr Index kN = simd::kLanes<A>;
+  // The first `split` rows go in tiles that have one row more than the others.
+  const Index tiles = ceil_div(product.rows, kTileRows);
+  const Index rows = product.rows / tiles;
+  const Index split = product.rows % tiles * (rows + 1);
   TermProduct<A> part = product;
   each_piece(product.depth, kPanelDepth, [&](Index first, Index depth) {
     part.terms = product.terms + first;
     part.depth = depth;
-    each_piece(ceil_div(part.c.cols, kN), kTileVectors, [&](Index vector, Index vectors) {
-      each_piece(part.c.rows, kTileRows, [&](Index row, Index rows) {
-        Tiles<A>::kOfTerms[tile_index(rows, vectors)](part, row, vector * kN);
-      });
+    each_piece(ceil_div(part.cols, kN), kTileVectors, [&](Index vector, Index vectors) {
+      if (split > 0) Tiles<A>::kOfTerms[tile_index(rows + 1, vectors)](part, 0, split, vector * kN);
+      Tiles<A>::kOfTerms[tile_index(rows, vectors)](part, split, part.rows, vector * kN);
     });
     part.accumulate = true;
-    part.bias = nullptr;
   });
 }
 

@@ -10,7 +10,8 @@ namespace opsmith::kernels {
 // Room for `count` values and a vector more. Rows this far apart spread over the cache's sets.
 template <typename A>
 constexpr Index padded_length(Index count) {
-  return ((ceil_div(count, simd::kLanes<A>) + 1) | 1) * simd::kLanes<A>;
+  constexpr Index kLine = 64 / sizeof(A);
+  return (ceil_div(count + simd::kLanes<A>, kLine) | 1) * kLine;
 }
 
 // The offsets of a column of `a`, and of the row of `b` that it multiplies.
@@ -27,9 +28,9 @@ struct TermProduct {
   const A* b;  // Its rows must be readable in whole vectors.
   const Term* terms;
   Index depth;
-  Matrix<A> c;
-  // If given, where each row of `c` starts, in place of its stride. These rows may overlap.
-  const Index* c_rows = nullptr;
+  A* const* c_rows;  // They may overlap.
+  Index rows;
+  Index cols;
   // The start is `c` itself, or else a value for each row, or else zero.
   bool accumulate = false;
   const A* bias = nullptr;

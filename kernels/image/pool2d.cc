@@ -1,193 +1,172 @@
 #include "ops/pool2d.h"
 
 #include "common/widened.h"
+#include "image/plane_lanes.h"
+#include "image/pool_halves.h"
 #include "image/pool_window.h"
-#include "image/strips.h"
 #include "reduce/reduce.h"
 
 namespace opsmith::kernels {
 
-// N windows side by side, which padding cuts alike.
-template <int N, int kStep, typename T>
-struct WindowStrip {
-  using V = simd::Vec<Acc<T>, N>;
+using Largest = sdk::Picking</*kLargest=*/true>;
+using Average = sdk::Summing</*kMean=*/true>;
 
-  const T* first;
-  const PoolWindow& window;
-  Index step;
-
-  OPSMITH_INLINE V load(Index at) const { return load_every<N, kStep>(first + at, step); }
-
-  // Calls body(offset) for each tap but the first.
-  template <typename Body>
-  OPSMITH_INLINE void other_taps(const Body& body) const {
-    if (window.rows == 2 && window.cols == 2) {
-      return body(1), body(window.stride), body(window.stride + 1);
-    }
-    for (Index row = 0; row < window.rows; ++row) {
-      for (Index col = row == 0 ? 1 : 0; col < window.cols; ++col) body(row * window.stride + col);
-    }
+// Calls body(window, rows, cols) with the taps of each window of a band that lie in the image.
+template <typename Band, typename Body>
+OPSMITH_INLINE void each_window(const PlaneShape s, const Band& band, const Body& body) {
+  for (Index row = band.rows.begin, i = 0; row < band.rows.end; ++row) {
+    const Range rows = s.y.taps_of(row);
+    for (Index col = 0; col < s.x.out; ++col) body(i++, rows, s.x.taps_of(col));
   }
+}
 
-  OPSMITH_INLINE V max() const {
-    V best = load(0);
-    other_taps([&](Index at) { best = simd::maximum(load(at), best); });
-    return best;
-  }
+template <typename T, typename Band>
+[[gnu::noinline, gnu::flatten]] void divide_outputs(const PlaneShape& s, const Band band) {
+  each_window(s, band, [&](Index i, Range rows, Range cols) {
+    band.outputs[i] = band.outputs[i] / static_cast<Acc<T>>(rows.size() * cols.size());
+  });
+}
 
-  OPSMITH_INLINE V average() const {
-    V total(0);
-    for (Index row = 0; row < window.rows * window.stride; row += window.stride) {
-      V line = load(row);
-      for (Index col = 1; col < window.cols; ++col) line = line + load(row + col);
-      total = total + line;
-    }
-    return total / static_cast<Acc<T>>(window.count());
-  }
+// Adds each output to `spare`, at the first maximum of its window. The padding is -inf, and that of
+// a window can only tie with the first tap that is not padding.
+template <typename Band>
+[[gnu::noinline, gnu::flatten]] void route_outputs(const PlaneShape s, const Band band) {
+  each_window(s, band, [&](Index i, Range rows, Range cols) {
+    const auto* image = band.image + band.origin + band.windows[i];
+    auto* sums = band.spare + band.origin + band.windows[i];
+    const Index* first = band.taps + rows.begin * s.x.taps + cols.begin;
+    const Index* end = band.taps + s.taps();
+    auto best = image[*first];
+    for (const Index* at = first + 1; at != end; ++at) best = simd::maximum(image[*at], best);
+    auto left = band.outputs[i];
+    for (const Index* at = first; at != end; ++at)
+      sums[*at] = sums[*at] + claim(left, image[*at], best);
+  });
+}
 
-  // As PoolWindow::find_max, but from the start of each window.
-  OPSMITH_INLINE auto find_max() const {
-    using Offsets = simd::Vec<simd::detail::Int<sizeof(Acc<T>)>, N>;
-    V best = load(0);
-    Offsets found(0);
-    other_taps([&](Index at) {
-      const V value = load(at);
-      const Offsets here(static_cast<typename Offsets::Element>(at));
-      // Once the best is NaN, it stays.
-      const auto is_number = best.raw == best.raw;
-      const auto is_no_better = value.raw <= best.raw;
-      found.raw = is_number ? (is_no_better ? found.raw : here.raw) : found.raw;
-      best.raw = is_number ? (is_no_better ? best.raw : value.raw) : best.raw;
-    });
-    return found;
-  }
-};
-
-// Visits every window of some planes: with many(strip, input, output, skip) where it can, and with
-// one(window, plane, output) at the sides. The last strip of a row repeats `skip` windows.
-template <typename T, typename One, typename Many>
-[[gnu::noinline, gnu::flatten]] void each_window(const PoolShape s, const T* x, Range planes,
-                                                 const One one, const Many many) {
-  Range whole{s.x.windows_with(0).begin, s.x.windows_with(s.x.taps - 1).end};
-  // The strips keep offsets in 32 bits.
-  if (whole.size() < 4 || s.in_pixels() > INT32_MAX) whole = {0, 0};
-  for (Index row = 0; row < s.y.out; ++row) {
-    for (Index col = 0; col < s.x.out; ++col) {
-      if (col == whole.begin && (col = whole.end) == s.x.out) break;
-      const PoolWindow window(s, row, col);
-      for (Index p = planes.begin; p < planes.end; ++p) {
-        one(window, p * s.in_pixels(), p * s.out_pixels() + row * s.x.out + col);
-      }
-    }
-  }
-  with_strip<simd::kLanes<T>>(whole.size(), s.x.stride, [&]<int N, int kStep>() {
-    if constexpr (N > 1) {
-      const Index step = kStep == kAnyStep ? s.x.stride : kStep;
+// One window at a time, for the shapes that suit nothing faster: body(window, plane, output).
+template <typename Body>
+void each_window_alone(const CpuContext& ctx, const PlaneShape& s, const Body& body) {
+  const Index taps = least(s.y.taps, s.y.size) * least(s.x.taps, s.x.size);
+  ctx.parallel_for(s.planes, 8 * s.out_pixels() * taps, [&](Index begin, Index end) {
+    for (Index plane = begin, at = begin * s.out_pixels(); plane < end; ++plane) {
       for (Index row = 0; row < s.y.out; ++row) {
-        const PoolWindow window(s, row, whole.begin);
-        for (Index p = planes.begin; p < planes.end; ++p) {
-          const Index input = p * s.in_pixels() + window.first;
-          const Index output = p * s.out_pixels() + row * s.x.out + whole.begin;
-          for (Index next = 0; next < whole.size(); next += N) {
-            const Index col = least(next, whole.size() - N);
-            many(WindowStrip<N, kStep, T>{x + input + col * step, window, step}, input + col * step,
-                 output + col, next - col);
-          }
+        for (Index col = 0; col < s.x.out; ++col) {
+          body(PoolWindow(s, row, col), plane * s.in_pixels(), at++);
         }
       }
     }
   });
 }
 
-// Calls body(planes) on the threads, for runs of planes that fit the L1 cache together.
-template <typename Body>
-void each_run_of_planes(const CpuContext& ctx, const PoolShape& s, const Body& body) {
-  constexpr Index kRunPixels = 2048;
-  const Index run = most(kRunPixels / s.in_pixels(), 1);
-  const Index taps = least(s.y.taps, s.y.size) * least(s.x.taps, s.x.size);
-  ctx.parallel_for(s.planes, s.in_pixels() + s.out_pixels() * taps, [&](Index begin, Index end) {
-    for (Index p = begin; p < end; p += run) body(Range{p, least(p + run, end)});
-  });
+// The lanes add a window's taps one after another, which is accurate only for so many.
+template <typename T>
+bool suits_lanes(const PlaneShape& s) {
+  return s.y.taps <= 16 && s.x.taps <= 16 && PlaneLanes<T>::suits(s);
 }
 
 template <typename Kind, typename T>
-void pool(const CpuContext& ctx, const PoolShape& s, const T* x, T* out) {
+void pool(const CpuContext& ctx, const PlaneShape& s, const T* x, T* out) {
+  using V = Vector<T>;
   if (s.is_global()) {
     Runs runs({s.planes, s.in_pixels()}, {s.planes, 1});
     return reduce_runs<Kind>(ctx, runs, x, out, s.in_pixels());
   }
-  const auto one = [=](const PoolWindow& window, Index plane, Index at) {
-    out[at] = Kind::kIsMean ? T(window.average(x + plane)) : x[plane + window.find_max(x + plane)];
-  };
-  const auto many = [=](const auto& strip, Index /*input*/, Index at, Index /*skip*/) {
-    simd::store(out + at, Kind::kIsMean ? strip.average() : strip.max());
-  };
-  each_run_of_planes(ctx, s, [&](Range planes) { each_window(s, x, planes, one, many); });
-}
-
-template <typename T>
-void max_pool_grad(const CpuContext& ctx, const PoolShape& s, const T* x, const T* out_grad,
-                   Acc<T>* x_grad) {
-  const auto one = [=](const PoolWindow& window, Index plane, Index at) {
-    x_grad[plane + window.find_max(x + plane)] += out_grad[at];
-  };
-  const auto many = [=](const auto& strip, Index input, Index at, Index skip) {
-    const auto found = strip.find_max();
-    typename decltype(found)::Element offsets[found.kSize];
-    simd::store(offsets, found);
-    for (Index i = skip; i < found.kSize; ++i) {
-      x_grad[input + i * strip.step + offsets[i]] += out_grad[at + i];
-    }
-  };
-  each_run_of_planes(ctx, s, [&](Range planes) {
-    fill_strips(x_grad + planes.begin * s.in_pixels(), 0, planes.size() * s.in_pixels());
-    each_window(s, x, planes, one, many);
+  if (pools_halves(s)) return pool_halves<Kind>(ctx, s, x, out);
+  if (!suits_lanes<T>(s)) {
+    return each_window_alone(ctx, s, [=](const PoolWindow& window, Index plane, Index at) {
+      out[at] =
+          Kind::kIsMean ? T(window.average(x + plane)) : x[plane + window.find_max(x + plane)];
+    });
+  }
+  constexpr auto kPadding = Kind::template identity<Acc<T>>();
+  const PlaneLanes<T> lanes(ctx, s);
+  lanes.each_band(/*by_inputs=*/false, kPadding, [&](const auto& band) {
+    lanes.read_image(band, x, kPadding);
+    lanes.fold(band, s.taps(), V(kPadding),
+               [](V total, V value, Index /*tap*/) { return Kind::combine(value, total); });
+    if constexpr (Kind::kIsMean) divide_outputs<T>(s, band);
+    lanes.write_outputs(band, out);
   });
 }
 
 template <typename T>
-void average_pool_grad(const CpuContext& ctx, const PoolShape& s, const T* out_grad,
-                       Acc<T>* x_grad) {
-  using A = Acc<T>;
-  const Index pixels = s.out_pixels();
-  const Scratch<A> counts(ctx, pixels);
-  for (Index row = 0; row < s.y.out; ++row) {
-    for (Index col = 0; col < s.x.out; ++col) {
-      counts[row * s.x.out + col] = static_cast<A>(PoolWindow(s, row, col).count());
-    }
-  }
-  if (s.is_global()) {
-    return ctx.parallel_for(s.planes, 20 + s.in_pixels(), [&](Index begin, Index end) {
-      for (Index p = begin; p < end; ++p) {
-        fill_strips(x_grad + p * s.in_pixels(), out_grad[p] / counts[0], s.in_pixels());
+void global_max_grad(const CpuContext& ctx, const PlaneShape& s, const T* x, const T* out_grad,
+                     T* x_grad) {
+  constexpr int kN = simd::kLanes<T>;
+  const Index size = s.in_pixels();
+  const Scratch<T> largest(ctx, s.planes);
+  pool<Largest>(ctx, s, x, largest.data());
+  ctx.parallel_for(s.planes, 40 + 2 * size, [&](Index begin, Index end) {
+    __builtin_memset(static_cast<void*>(x_grad + begin * size), 0,
+                     (end - begin) * size * sizeof(T));
+    for (Index p = begin; p < end; ++p) {
+      const Vector<T> best(largest[p]);
+      for (Index at = p * size;; at += kN) {
+        const auto values = load_up_to(x + at, (p + 1) * size - at);
+        const auto is_hit = (values == best) | simd::isnan(values);
+        if (!simd::any(is_hit)) continue;
+        const auto lanes = simd::where(is_hit, simd::iota<Acc<T>, kN>(), Vector<T>(kN));
+        x_grad[at + static_cast<Index>(simd::reduce_min(lanes))] = out_grad[p];
+        break;
       }
+    }
+  });
+}
+
+template <typename T>
+void max_pool_grad(const CpuContext& ctx, const PlaneShape& s, const T* x, const T* out_grad,
+                   Out<T> x_grad) {
+  if (s.is_global()) return global_max_grad(ctx, s, x, out_grad, x_grad.data());
+  if (pools_halves(s)) return pool_halves_grad</*kIsMax=*/true>(ctx, s, x, out_grad, x_grad.data());
+  if (!suits_lanes<T>(s)) {
+    return write_widened(ctx, x_grad, [&](Acc<T>* sums) {
+      clear_all(ctx, sums, x_grad.size());
+      each_window_alone(ctx, s, [=](const PoolWindow& window, Index plane, Index at) {
+        sums[plane + window.find_max(x + plane)] += out_grad[at];
+      });
     });
   }
-  const Scratch<A> shares(ctx, s.planes * pixels);
-  each_run_of_planes(ctx, s, [&](Range planes) {
-    for (Index p = planes.begin; p < planes.end; ++p) {
-      for (Index i = 0; i < pixels; i += simd::kLanes<T>) {
-        const Index left = pixels - i;
-        const auto share =
-            load_up_to(out_grad + p * pixels + i, left) / load_up_to(&counts[i], left);
-        store_up_to(&shares[p * pixels + i], share, left);
-      }
-    }
-    A* to = x_grad + planes.begin * s.in_pixels();
-    fill_strips(to, 0, planes.size() * s.in_pixels());
-    for (Index kx = s.x.taps_of(s.x.out - 1).begin; kx < s.x.taps_of(0).end; ++kx) {
-      for (Index ky = s.y.taps_of(s.y.out - 1).begin; ky < s.y.taps_of(0).end; ++ky) {
-        const Range rows = s.y.windows_with(ky);
-        const Range cols = s.x.windows_with(kx);
-        if (rows.size() == 0 || cols.size() == 0) continue;
-        add_strips(to + s.y.source(rows.begin, ky) * s.x.size + s.x.source(cols.begin, kx),
-                   &shares[planes.begin * pixels + rows.begin * s.x.out + cols.begin],
-                   {cols.size(),
-                    s.x.stride,
-                    {planes.size(), s.in_pixels(), pixels},
-                    {rows.size(), s.y.stride * s.x.size, s.x.out}});
-      }
-    }
+  constexpr auto kPadding = Largest::identity<Acc<T>>();
+  const PlaneLanes<T> lanes(ctx, s);
+  lanes.each_band(/*by_inputs=*/true, kPadding, [&](const auto& band) {
+    lanes.read_image(band, x, kPadding);
+    lanes.read_outputs(band, out_grad);
+    lanes.clear_image(band, band.spare);
+    route_outputs(s, band);
+    lanes.write_image(band, band.spare, x_grad.data());
+  });
+}
+
+template <typename T>
+void average_pool_grad(const CpuContext& ctx, const PlaneShape& s, const T* out_grad,
+                       Out<T> x_grad) {
+  using A = Acc<T>;
+  using V = Vector<T>;
+  if (pools_halves(s)) {
+    return pool_halves_grad</*kIsMax=*/false, T>(ctx, s, nullptr, out_grad, x_grad.data());
+  }
+  if (s.is_global() || !suits_lanes<T>(s)) {
+    return write_widened(ctx, x_grad, [&](A* sums) {
+      const bool is_global = s.is_global();
+      if (!is_global) clear_all(ctx, sums, x_grad.size());
+      each_window_alone(ctx, s, [=](const PoolWindow& window, Index plane, Index at) {
+        const A share = out_grad[at] / static_cast<A>(window.count());
+        if (is_global) return fill_strips(sums + plane, share, window.count());
+        A* row = sums + plane + window.first;
+        for (Index i = 0; i < window.rows; ++i, row += window.stride) {
+          for (Index col = 0; col < window.cols; ++col) row[col] += share;
+        }
+      });
+    });
+  }
+  const PlaneLanes<T> lanes(ctx, s);
+  lanes.each_band(/*by_inputs=*/true, /*padding=*/0, [&](const auto& band) {
+    lanes.read_outputs(band, out_grad);
+    divide_outputs<T>(s, band);
+    lanes.clear_image(band, band.image);
+    lanes.spread(band, s.taps(), [](V total, V share, Index /*tap*/) { return total + share; });
+    lanes.write_image(band, band.image, x_grad.data());
   });
 }
 
@@ -198,25 +177,23 @@ namespace opsmith::ops {
 template <typename T>
 void pool2d(const CpuContext& ctx, const Pool2dArgs<T>& args) {
   if (args.out.size() == 0) return;
-  const kernels::PoolShape s = kernels::pool_shape(args);
+  const kernels::PlaneShape s = kernels::pool_shape(args);
   if (args.pool_type == Pool2dPoolTypeChoice::kMax) {
-    kernels::pool<sdk::Picking</*kLargest=*/true>>(ctx, s, args.x.data(), args.out.data());
+    kernels::pool<kernels::Largest>(ctx, s, args.x.data(), args.out.data());
   } else {
-    kernels::pool<sdk::Summing</*kMean=*/true>>(ctx, s, args.x.data(), args.out.data());
+    kernels::pool<kernels::Average>(ctx, s, args.x.data(), args.out.data());
   }
 }
 
 template <typename T>
 void pool2d_grad(const CpuContext& ctx, const Pool2dGradArgs<T>& args) {
   if (args.x_grad.size() == 0) return;
-  const kernels::PoolShape s = kernels::pool_shape(args);
-  kernels::write_widened(ctx, args.x_grad, [&](Acc<T>* x_grad) {
-    if (args.pool_type == Pool2dPoolTypeChoice::kMax) {
-      kernels::max_pool_grad(ctx, s, args.x.data(), args.out_grad.data(), x_grad);
-    } else {
-      kernels::average_pool_grad(ctx, s, args.out_grad.data(), x_grad);
-    }
-  });
+  const kernels::PlaneShape s = kernels::pool_shape(args);
+  if (args.pool_type == Pool2dPoolTypeChoice::kMax) {
+    kernels::max_pool_grad(ctx, s, args.x.data(), args.out_grad.data(), args.x_grad);
+  } else {
+    kernels::average_pool_grad(ctx, s, args.out_grad.data(), args.x_grad);
+  }
 }
 
 }  // namespace opsmith::ops

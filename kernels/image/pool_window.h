@@ -5,21 +5,8 @@
 
 namespace opsmith::kernels {
 
-struct PoolShape {
-  Index planes;
-  WindowAxis y;
-  WindowAxis x;
-
-  constexpr Index in_pixels() const { return y.size * x.size; }
-  constexpr Index out_pixels() const { return y.out * x.out; }
-
-  constexpr bool is_global() const {
-    return out_pixels() == 1 && y.taps_of(0).size() == y.size && x.taps_of(0).size() == x.size;
-  }
-};
-
 template <typename Args>
-PoolShape pool_shape(const Args& args) {
+PlaneShape pool_shape(const Args& args) {
   return {args.N * args.C,
           {args.H, args.KH, args.OH, args.SH, args.padding[0]},
           {args.W, args.KW, args.OW, args.SW, args.padding[1]}};
@@ -32,7 +19,7 @@ struct PoolWindow {
   Index cols;
   Index stride;
 
-  constexpr PoolWindow(const PoolShape& s, Index row, Index col) : stride(s.x.size) {
+  constexpr PoolWindow(const PlaneShape& s, Index row, Index col) : stride(s.x.size) {
     const Range ys = s.y.taps_of(row);
     const Range xs = s.x.taps_of(col);
     first = s.y.source(row, ys.begin) * stride + s.x.source(col, xs.begin);

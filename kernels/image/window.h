@@ -30,6 +30,8 @@ struct WindowAxis {
   Index padding;
   Index dilation = 1;
 
+  constexpr Index span() const { return (taps - 1) * dilation + 1; }
+
   // Where in the image one tap of a window lies.
   constexpr Index source(Index window, Index tap) const {
     return window * stride + tap * dilation - padding;
@@ -47,6 +49,21 @@ struct WindowAxis {
 
   // Whether each window is just the element at its own position.
   constexpr bool is_pointwise() const { return taps == 1 && stride == 1 && padding == 0; }
+};
+
+// Planes of one size, over each of which a window slides alike.
+struct PlaneShape {
+  Index planes;
+  WindowAxis y;
+  WindowAxis x;
+
+  constexpr Index taps() const { return y.taps * x.taps; }
+  constexpr Index in_pixels() const { return y.size * x.size; }
+  constexpr Index out_pixels() const { return y.out * x.out; }
+
+  constexpr bool is_global() const {
+    return out_pixels() == 1 && y.taps_of(0).size() == y.size && x.taps_of(0).size() == x.size;
+  }
 };
 
 }  // namespace opsmith::kernels

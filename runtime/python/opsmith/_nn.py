@@ -203,3 +203,61 @@ def batch_norm(
         )
 
     return layer.add(build, act)
+
+
+def embedding(
+    input: Variable,  # noqa: A002
+    size: Sequence[int],
+    dtype: DTypeLike = "float32",
+    *,
+    name: str | None = None,
+    weight_init: FirstValue | None = None,
+) -> Variable:
+    """Looks up each id in a table of its own, whose shape is `size`: the ids, then the features.
+
+    The table is "<name>.weight". It is standard normal unless `weight_init` is given.
+    """
+    layer = _Layer("embedding", [input], name)
+    shape = layer.sizes("size", size, 2, repeats=False)
+    init = initializers.normal() if weight_init is None else weight_init
+    return layer.add(
+        lambda: ops.layers.embedding(input, layer.variable("weight", shape, dtype, init))
+    )
+
+
+def sequence_conv(
+    input: Variable,  # noqa: A002
+    num_filters: int,
+    length: int = 3,
+    start: int | None = None,
+    act: str | _Activation | None = None,
+    *,
+    trainable_padding: bool = False,
+    name: str | None = None,
+    bias: bool = True,
+    weight_init: FirstValue | None = None,
+    bias_init: FirstValue = 0,
+) -> Variable:
+    """Applies an `fc` to the rows `t + start` to `t + start + length - 1`, for each row `t`.
+
+    `start` defaults to `-(length // 2)`. The parameters are "<name>.weight", of shape
+    `[length * D, num_filters]`, and "<name>.bias". Rows outside `t`'s sequence are zeros, or
+    with `trainable_padding` those of "<name>.padding", which starts as zeros.
+    """
+    layer = _Layer("sequence_conv", [input], name)
+    filters = layer.sizes("num_filters", num_filters)
+    features = layer.known_dim(input, 1, range(2, 3))
+    if layer.sizes("length", length)[0] < 1:
+        raise CheckError(f"sequence_conv: length is {length}, but must be at least 1")
+    first = -(length // 2) if start is None else layer.sizes("start", start)[0]
+    outside = [max(0, -first) + max(0, first + length - 1), features]
+
+    def build() -> Variable:
+        weight = layer.variable("weight", [length * features, *filters], input.dtype, weight_init)
+        padding = layer.variable("padding", outside, input.dtype, 0) if trainable_padding else None
+        out = ops.layers.sequence_conv(
+            input, filter=weight, padding=padding, length=length, start=start
+        )
+        return out + layer.variable("bias", filters, input.dtype, bias_init) if bias else out
+
+    return layer.add(build, act)

@@ -11,7 +11,9 @@ from opsmith._declare import data as data  # noqa: PLC0414
 from opsmith._declare import parameter as parameter  # noqa: PLC0414
 from opsmith._nn import batch_norm as batch_norm  # noqa: PLC0414
 from opsmith._nn import conv2d as conv2d  # noqa: PLC0414
+from opsmith._nn import embedding as embedding  # noqa: PLC0414
 from opsmith._nn import fc as fc  # noqa: PLC0414
+from opsmith._nn import sequence_conv as sequence_conv  # noqa: PLC0414
 
 if not TYPE_CHECKING:
     __all__ = sorted({*_ops.__all__, "data", "fc", "parameter"})  # noqa: PLE0605
