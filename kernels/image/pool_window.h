@@ -37,7 +37,7 @@ struct PoolWindow {
     for (Index row = first; row < first + rows * stride; row += stride) {
       for (Index at = row; at < row + cols; ++at) {
         const Acc<T> value = plane[at];
-        if (value != value) return at;
+        if (__builtin_isnan(value)) return at;
         found = value > best ? at : found;
         best = value > best ? value : best;
       }

@@ -3,10 +3,6 @@
 from typing import TYPE_CHECKING
 
 from opsmith import ops as _ops
-
-if TYPE_CHECKING:
-    from opsmith.ops.layers import *  # noqa: F403
-
 from opsmith._declare import data as data  # noqa: PLC0414
 from opsmith._declare import parameter as parameter  # noqa: PLC0414
 from opsmith._nn import batch_norm as batch_norm  # noqa: PLC0414
@@ -15,7 +11,10 @@ from opsmith._nn import embedding as embedding  # noqa: PLC0414
 from opsmith._nn import fc as fc  # noqa: PLC0414
 from opsmith._nn import sequence_conv as sequence_conv  # noqa: PLC0414
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    # A type checker keeps the first meaning of a name, so the layers above hide their ops.
+    from opsmith.ops.layers import *  # type: ignore[assignment]  # noqa: F403
+else:
     __all__ = sorted({*_ops.__all__, "data", "fc", "parameter"})  # noqa: PLE0605
 
     def __getattr__(name: str) -> object:
