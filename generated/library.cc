@@ -27,6 +27,7 @@ OPSMITH_DECLARE_OP(erf);
 OPSMITH_DECLARE_OP(erfc);
 OPSMITH_DECLARE_OP(exp);
 OPSMITH_DECLARE_OP(expm1);
+OPSMITH_DECLARE_OP(fill_batch);
 OPSMITH_DECLARE_OP(fill_constant);
 OPSMITH_DECLARE_OP(fill_zeros_like);
 OPSMITH_DECLARE_OP(floor);
@@ -44,6 +45,7 @@ OPSMITH_DECLARE_OP(less_equal);
 OPSMITH_DECLARE_OP(log);
 OPSMITH_DECLARE_OP(log1p);
 OPSMITH_DECLARE_OP(log_softmax);
+OPSMITH_DECLARE_OP(loop_grad);
 OPSMITH_DECLARE_OP(matmul);
 OPSMITH_DECLARE_OP(max);
 OPSMITH_DECLARE_OP(maximum);
@@ -81,6 +83,7 @@ OPSMITH_DECLARE_OP(split);
 OPSMITH_DECLARE_OP(split_lod_tensor);
 OPSMITH_DECLARE_OP(sqrt);
 OPSMITH_DECLARE_OP(stack);
+OPSMITH_DECLARE_OP(static_rnn);
 OPSMITH_DECLARE_OP(stop_gradient);
 OPSMITH_DECLARE_OP(subtract);
 OPSMITH_DECLARE_OP(sum);
@@ -91,6 +94,7 @@ OPSMITH_DECLARE_OP(top_k);
 OPSMITH_DECLARE_OP(transpose);
 OPSMITH_DECLARE_OP(uniform_random);
 OPSMITH_DECLARE_OP(where);
+OPSMITH_DECLARE_OP(while_loop);
 
 namespace opsmith::entries::OPSMITH_NAMESPACE {
 
@@ -121,6 +125,7 @@ constexpr const OpsmithOp* kOps[] = {
     &op_erfc,
     &op_exp,
     &op_expm1,
+    &op_fill_batch,
     &op_fill_constant,
     &op_fill_zeros_like,
     &op_floor,
@@ -138,6 +143,7 @@ constexpr const OpsmithOp* kOps[] = {
     &op_log,
     &op_log1p,
     &op_log_softmax,
+    &op_loop_grad,
     &op_matmul,
     &op_max,
     &op_maximum,
@@ -175,6 +181,7 @@ constexpr const OpsmithOp* kOps[] = {
     &op_split_lod_tensor,
     &op_sqrt,
     &op_stack,
+    &op_static_rnn,
     &op_stop_gradient,
     &op_subtract,
     &op_sum,
@@ -185,6 +192,7 @@ constexpr const OpsmithOp* kOps[] = {
     &op_transpose,
     &op_uniform_random,
     &op_where,
+    &op_while_loop,
     nullptr,
 };
 

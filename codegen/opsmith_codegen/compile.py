@@ -23,6 +23,8 @@ def _with_primitive_formula(spec: Spec) -> Spec:
 
 
 def compile_spec(spec: Spec, catalog: Catalog) -> Op:
+    if spec.is_control:
+        return Op(spec, shape_rule(spec), {})
     spec = _with_primitive_formula(spec)
     rule = shape_rule(spec)
     forwards = variants.explore(spec, catalog, variants.lower_forward) if spec.formula else []

@@ -146,6 +146,11 @@ class Library:
         self._check_names()
         self._report.finish()
 
+    @property
+    def callable_ops(self) -> list[Op]:
+        """Those that can be run on arrays, which control flow cannot."""
+        return [op for op in self.ops if not op.spec.is_control]
+
     def owns(self, spec: Spec) -> bool:
         """Whether an op or a grad op is of this library, as against the built-in one."""
         return spec.position.source.path in self._own.read_paths
@@ -179,7 +184,8 @@ class Library:
         self._asked[caller.position.source.path].add(name)
         # An op may be defined by the built-in one of its name, as in `formula: exp(x)`.
         is_own = self.owns(caller) and (name != caller.name or self.is_builtin)
-        return (self._own.find(name) if is_own else None) or self._builtin.find(name)
+        found = (self._own.find(name) if is_own else None) or self._builtin.find(name)
+        return None if found and found.is_control else found
 
     def builtin(self, name: str) -> Spec:
         spec = self._builtin.find(name)

@@ -232,6 +232,11 @@ class Spec:
         )
 
     @property
+    def is_control(self) -> bool:
+        """Whether it is only a schema, of an operator that programs implement."""
+        return self.primitive == "control"
+
+    @property
     def has_gradient(self) -> bool:
         return bool(self.grad.exists and self.differentiable_inputs and self.differentiable_outputs)
 

@@ -30,6 +30,7 @@ __all__ = [
     "erfc",
     "exp",
     "expm1",
+    "fill_batch",
     "fill_constant",
     "fill_zeros_like",
     "floor",

@@ -26,6 +26,7 @@ from ._erf import array_function as erf
 from ._erfc import array_function as erfc
 from ._exp import array_function as exp
 from ._expm1 import array_function as expm1
+from ._fill_batch import array_function as fill_batch
 from ._fill_constant import array_function as fill_constant
 from ._fill_zeros_like import array_function as fill_zeros_like
 from ._floor import array_function as floor
@@ -118,6 +119,7 @@ __all__ = [
     "erfc",
     "exp",
     "expm1",
+    "fill_batch",
     "fill_constant",
     "fill_zeros_like",
     "floor",

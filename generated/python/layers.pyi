@@ -25,6 +25,7 @@ from ._erf import layer as erf
 from ._erfc import layer as erfc
 from ._exp import layer as exp
 from ._expm1 import layer as expm1
+from ._fill_batch import layer as fill_batch
 from ._fill_constant import layer as fill_constant
 from ._fill_zeros_like import layer as fill_zeros_like
 from ._floor import layer as floor
@@ -117,6 +118,7 @@ __all__ = [
     "erfc",
     "exp",
     "expm1",
+    "fill_batch",
     "fill_constant",
     "fill_zeros_like",
     "floor",

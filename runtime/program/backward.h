@@ -48,4 +48,5 @@ Names gradients(Program& program, const std::string& loss, const Names& inputs,
 #define OPSMITH_USE_BACKWARD_OPS() \
   OPSMITH_USE_OP(fill_constant);   \
   OPSMITH_USE_OP(fill_zeros_like); \
+  OPSMITH_USE_OP(loop_grad);       \
   OPSMITH_USE_OP(sums)

@@ -18,6 +18,8 @@ class InferenceFilter {
       if (const NetOp* net = as_net(*op)) {
         const Operators inner = filter(net->ops());
         if (!inner.empty()) kept.push_back(create_net(inner));
+      } else if (const LoopOp* loop = as_loop(*op)) {
+        if (OperatorPtr lighter = filter_loop(*loop)) kept.push_back(std::move(lighter));
       } else if (keep(as_leaf(*op))) {
         kept.push_back(without_training(op));
       }
@@ -49,8 +51,19 @@ class InferenceFilter {
     return std::make_shared<OperatorWithKernel>(schema, op->inputs(), std::move(outputs), attrs);
   }
 
-  bool keep(const OperatorWithKernel& op) {
-    bool training = false;
+  // Null if the loop goes too.
+  OperatorPtr filter_loop(const LoopOp& loop) {
+    const auto dropped = [&](const std::string& name) { return dropped_.contains(name); };
+    if (loop.kind() != LoopOp::Kind::kGradient) {
+      OperatorPtr lighter = loop.with_ops(filter(loop.body().ops));
+      return keep(as_leaf(*lighter), std::ranges::any_of(loop.body().results, dropped)) ? lighter
+                                                                                        : nullptr;
+    }
+    keep(loop, /*training=*/true);
+    return nullptr;
+  }
+
+  bool keep(const LeafOp& op, bool training = false) {
     for (const OpsmithTensorInfo& info : op.op().inputs()) {
       for (const std::string& name : op.inputs(info.name)) {
         const bool update =
@@ -70,23 +83,29 @@ class InferenceFilter {
   }
 
   const Program& program_;
-  std::unordered_set<std::string_view> dropped_;
-  std::unordered_set<std::string_view> used_;
+  std::unordered_set<std::string> dropped_;
+  std::unordered_set<std::string> used_;
 };
 
+void need(const VarInfo& info, std::unordered_set<std::string>& needed) {
+  needed.insert(info.name);
+  needed.insert(info.lod.begin(), info.lod.end());
+}
+
 // The ops that write or update a variable in `needed`, to which their inputs are added.
-Operators needed_ops(const Operators& ops, std::unordered_set<std::string>& needed) {
+Operators needed_ops(const Program& program, const Operators& ops,
+                     std::unordered_set<std::string>& needed) {
   Operators kept;
   for (std::size_t i = ops.size(); i-- > 0;) {
     if (const NetOp* net = as_net(*ops[i])) {
-      const Operators inner = needed_ops(net->ops(), needed);
+      const Operators inner = needed_ops(program, net->ops(), needed);
       if (!inner.empty()) kept.push_back(create_net(inner));
       continue;
     }
     const NetOp alone({ops[i]});
     const auto is_needed = [&](const std::string& name) { return needed.contains(name); };
     if (std::ranges::none_of(alone.outputs(NetOp::kSlot), is_needed)) continue;
-    needed.insert(alone.inputs(NetOp::kSlot).begin(), alone.inputs(NetOp::kSlot).end());
+    for (const std::string& name : alone.inputs(NetOp::kSlot)) need(program.variable(name), needed);
     kept.push_back(ops[i]);
   }
   std::ranges::reverse(kept);
@@ -96,9 +115,10 @@ Operators needed_ops(const Operators& ops, std::unordered_set<std::string>& need
 }  // namespace
 
 Program Program::pruned(const Names& fetch) const {
+  check_no_open_loop("cloned");
   std::unordered_set<std::string> needed;
-  for (const std::string& name : fetch) needed.insert(variable(name).name);
-  const Operators kept = needed_ops(ops(), needed);
+  for (const std::string& name : fetch) need(variable(name), needed);
+  const Operators kept = needed_ops(*this, ops(), needed);
   std::deque<VarInfo> variables = variables_;
   std::erase_if(variables, [&](const VarInfo& info) {
     return info.kind != VarKind::kTemporary && !needed.contains(info.name);
@@ -107,6 +127,7 @@ Program Program::pruned(const Names& fetch) const {
 }
 
 Program Program::clone(bool for_inference) const {
+  check_no_open_loop("cloned");
   if (!for_inference) return {seed_, variables_, ops()};
   InferenceFilter filter(*this);
   const Operators kept = filter.filter(ops());

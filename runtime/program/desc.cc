@@ -17,6 +17,8 @@ using Repeated = google::protobuf::RepeatedPtrField<Message>;
 
 std::string or_empty(const char* text) { return text == nullptr ? "" : text; }
 
+Names names_of(const Repeated<std::string>& names) { return {names.begin(), names.end()}; }
+
 void describe(const OpsmithTensorInfo& info, proto::OpProto::Var& var) {
   std::string type =
       cat(info.accumulator ? cat("acc(", info.type, ")") : info.type, or_empty(info.shape));
@@ -29,6 +31,9 @@ void describe(const OpsmithTensorInfo& info, proto::OpProto::Var& var) {
   var.set_intermediate(info.intermediate);
   var.set_mutated(info.mutated);
   var.set_random(info.random);
+  var.set_offsets_of(or_empty(info.offsets_of));
+  var.set_lod(or_empty(info.lod));
+  var.set_dynamic(info.dynamic);
 }
 
 void write_slots(const Slots& slots, Repeated<proto::OpDesc::Slot>& descs) {
@@ -86,6 +91,7 @@ void write_variable(const VarInfo& info, proto::VarDesc& desc) {
   desc.set_is_gradient(info.is_gradient);
   desc.set_shared(info.shared);
   desc.set_origin(info.origin);
+  desc.mutable_lod()->Add(info.lod.begin(), info.lod.end());
   if (!info.initializer) return;
   if (info.initializer->op != nullptr) {
     *desc.mutable_initializer() = write_op(*info.initializer->op, info.initializer->attrs);
@@ -114,7 +120,8 @@ VarInfo read_variable(const proto::VarDesc& desc) {
                .stop_gradient = desc.stop_gradient(),
                .is_gradient = desc.is_gradient(),
                .shared = desc.shared(),
-               .origin = desc.origin()};
+               .origin = desc.origin(),
+               .lod = names_of(desc.lod())};
   for (const Index dim : desc.shape()) info.shape.push_back(dim == -1 ? OPSMITH_UNKNOWN : dim);
   if (desc.has_initializer()) {
     info.initializer = std::make_shared<Initializer>(Initializer{
@@ -138,6 +145,17 @@ int write_block(const Operators& ops, int parent, proto::ProgramDesc& program) {
     } else {
       desc = to_desc(as_leaf(*op));
     }
+    const LoopOp* loop = as_loop(*op);
+    if (loop == nullptr) continue;
+    const Body& body = loop->body();
+    const int child = write_block(body.ops, index, program);
+    proto::BlockDesc& inner = *program.mutable_blocks(child);
+    inner.mutable_arguments()->Add(body.arguments.begin(), body.arguments.end());
+    inner.mutable_results()->Add(body.results.begin(), body.results.end());
+    inner.mutable_restored()->Add(body.restored.begin(), body.restored.end());
+    for (proto::OpDesc::Attr& attr : *desc.mutable_attrs()) {
+      if (attr.name() == LoopOp::kBodyAttr) attr.mutable_value()->set_integer(child);
+    }
   }
   return index;
 }
@@ -146,19 +164,30 @@ int write_block(const Operators& ops, int parent, proto::ProgramDesc& program) {
 Operators read_blocks(const proto::ProgramDesc& program) {
   std::vector<std::optional<Operators>> blocks(program.blocks_size());
   for (int index = program.blocks_size(); index-- > 0;) {
+    const auto take = [&](Index child) {
+      enforce(child > index && child < program.blocks_size() && blocks[child] &&
+                  program.blocks(static_cast<int>(child)).parent() == index,
+              "an op in block ", index, " names block ", child,
+              ", which is not an unused child of that block");
+      return *std::exchange(blocks[child], std::nullopt);
+    };
     Operators ops;
     for (const proto::OpDesc& desc : program.blocks(index).ops()) {
-      if (desc.type() != NetOp::kType) {
+      if (desc.type() == NetOp::kType) {
+        ops.push_back(create_net(take(desc.block())));
+      } else if (const auto kind = LoopOp::kind_of(read_op(desc))) {
+        const AttributeMap attrs = read_attrs(desc);
+        const auto child = attrs.get<Index>(LoopOp::kBodyAttr);
+        Operators body = take(child);
+        const proto::BlockDesc& block = program.blocks(static_cast<int>(child));
+        ops.push_back(
+            std::make_shared<LoopOp>(*kind, read_slots(desc.inputs()), read_slots(desc.outputs()),
+                                     Body{names_of(block.arguments()), std::move(body),
+                                          names_of(block.results()), names_of(block.restored())},
+                                     attrs));
+      } else {
         ops.push_back(create_op(desc));
-        continue;
       }
-      const int child = desc.block();
-      enforce(child > index && child < program.blocks_size() && blocks[child] &&
-                  program.blocks(child).parent() == index,
-              "a net in block ", index, " names block ", child,
-              ", which is not an unused child of that block");
-      ops.push_back(create_net(*blocks[child]));
-      blocks[child].reset();
     }
     blocks[index] = std::move(ops);
   }
@@ -217,7 +246,7 @@ Attribute from_desc(const proto::Value& value) {
   return items;
 }
 
-proto::OpDesc to_desc(const OperatorWithKernel& op) {
+proto::OpDesc to_desc(const LeafOp& op) {
   proto::OpDesc desc = write_op(op.op(), op.attrs());
   write_slots(op.inputs(), *desc.mutable_inputs());
   write_slots(op.outputs(), *desc.mutable_outputs());
@@ -230,6 +259,7 @@ OperatorPtr create_op(const proto::OpDesc& desc) {
 }
 
 proto::ProgramDesc to_desc(const Program& program) {
+  program.check_no_open_loop("saved");
   proto::ProgramDesc desc;
   desc.set_format_version(kProgramFormatVersion);
   desc.set_random_state(program.seed());

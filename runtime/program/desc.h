@@ -23,8 +23,8 @@ proto::OpProto to_proto(const Op& op);
 proto::Value to_desc(const Attribute& value);
 Attribute from_desc(const proto::Value& value);
 
-// A net has an OpDesc only as part of a program, which holds its block.
-proto::OpDesc to_desc(const OperatorWithKernel& op);
+// That of a net or loop is whole only as part of a program, which holds its block.
+proto::OpDesc to_desc(const LeafOp& op);
 OperatorPtr create_op(const proto::OpDesc& desc);
 
 // A program that is read back shares the persistent variables of the one that was written.

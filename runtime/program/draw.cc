@@ -58,6 +58,7 @@ std::string title(const Op& op, const proto::OpDesc& desc) {
   for (const proto::OpDesc::Attr& attr : desc.attrs()) {
     const OpsmithAttrInfo& info = op.attrs()[op.attr_index(attr.name())];
     const Attribute value = from_desc(attr.value());
+    if (info.type == kOpsmithAttrBlock) continue;
     if (info.has_default && value == Attribute(info.default_value)) continue;
     text += cat("\n", attr.name(), "=", shortened(value.debug_string()));
   }
@@ -116,6 +117,23 @@ class Drawing {
         edges_ +=
             cat(node, " -> ", add_variable(name), " [", slot_label(desc.outputs(), slot), "]\n");
       }
+    }
+    if (LoopOp::kind_of(op)) add_body(desc, node);
+  }
+
+  // A frame beside the loop's node, with dotted edges to its arguments and from its results.
+  void add_body(const proto::OpDesc& loop, const std::string& node) {
+    const auto attr =
+        std::ranges::find(loop.attrs(), LoopOp::kBodyAttr, &proto::OpDesc::Attr::name);
+    const auto index = static_cast<int>(attr->value().integer());
+    nodes_ += cat("subgraph cluster_", index, " {\n", label("body"), "\n");
+    for (const std::string& name : desc_.blocks(index).arguments()) {
+      edges_ += cat(node, " -> ", add_variable(name), " [style=dotted]\n");
+    }
+    add_block(index);
+    nodes_ += "}\n";
+    for (const std::string& name : desc_.blocks(index).results()) {
+      edges_ += cat(add_variable(name), " -> ", node, " [style=dotted, constraint=false]\n");
     }
   }
 

@@ -17,13 +17,21 @@ class Executor {
 
   // Runs the ops that the fetches need, and all that update a persistent variable or a feed. Each
   // result is a new tensor, which holds the variable as it is when the run ends.
-  std::vector<Tensor> run(const Program& program, const std::map<std::string, Tensor>& feed,
-                          const Names& fetch);
+  std::vector<LoDTensor> run(const Program& program, const std::map<std::string, LoDTensor>& feed,
+                             const Names& fetch, const RunOptions& options = {});
 
-  // The two halves of that, for a caller that has its own memory for the results.
+  template <std::same_as<Tensor> Plain>
+  std::vector<LoDTensor> run(const Program& program, const std::map<std::string, Plain>& feed,
+                             const Names& fetch, const RunOptions& options = {}) {
+    return run(program, std::map<std::string, LoDTensor>(feed.begin(), feed.end()), fetch, options);
+  }
+
+  // The two halves of that, for a caller that has its own memory for the results. Both take the
+  // feeds as `with_offsets` gives them.
   std::shared_ptr<Plan> prepare(const Program& program, std::span<const Feed> feeds,
                                 std::span<const int> fetches);
-  void run(Plan& plan, std::span<const Feed> feeds, std::span<void* const> results);
+  std::vector<Fetched> run(Plan& plan, std::span<const Feed> feeds, std::span<void* const> results,
+                           const RunOptions& options = {});
 
   // These copy the value of a parameter or state.
   Tensor get(const VarInfo& variable);
@@ -40,6 +48,7 @@ class Executor {
   std::mutex plans_mutex_;
   std::vector<std::shared_ptr<Plan>> plans_;  // The last used comes first.
   std::recursive_mutex run_mutex_;            // Guards the rest, and all that a run changes.
+  bool running_ = false;
   Store store_;
   memory::Block workspace_;
   Index workspace_bytes_ = 0;

@@ -6,7 +6,7 @@
 namespace opsmith {
 namespace {
 
-using Seen = std::unordered_set<std::string_view>;
+using Seen = std::unordered_set<std::string>;
 
 void add_new(const Names& names, Seen& seen, Names& found) {
   for (const std::string& name : names) {
@@ -29,16 +29,13 @@ Slots derive_outputs(const Operators& ops) {
   Names found;
   for (const OperatorPtr& op : ops) {
     for (const auto& [slot, names] : op->outputs()) add_new(names, seen, found);
-    const auto* leaf = dynamic_cast<const OperatorWithKernel*>(op.get());
-    if (leaf == nullptr) continue;
-    for (const OpsmithTensorInfo& info : leaf->op().inputs()) {
-      if (info.mutated) add_new(leaf->inputs(info.name), seen, found);
-    }
+    const auto* leaf = dynamic_cast<const LeafOp*>(op.get());
+    if (leaf != nullptr) add_new(leaf->updates(), seen, found);
   }
   return {{NetOp::kSlot, std::move(found)}};
 }
 
-void add_leaves(std::span<const OperatorPtr> ops, std::vector<const OperatorWithKernel*>& leaves) {
+void add_leaves(std::span<const OperatorPtr> ops, std::vector<const LeafOp*>& leaves) {
   for (const OperatorPtr& op : ops) {
     if (const NetOp* net = as_net(*op)) {
       add_leaves(net->ops(), leaves);
@@ -52,10 +49,8 @@ void add_leaves(std::span<const OperatorPtr> ops, std::vector<const OperatorWith
 
 NetOp::NetOp(const Operators& ops)
     : OperatorBase(kType, derive_inputs(ops), derive_outputs(ops), {}), ops_(ops) {
-  for (const OperatorPtr& op : ops_) {
-    if (const NetOp* net = as_net(*op)) depth_ = std::max(depth_, net->depth_ + 1);
-  }
-  enforce(depth_ <= kMaxDepth, "nets nest at most ", kMaxDepth, " deep");
+  for (const OperatorPtr& op : ops_) depth_ = std::max(depth_, op->depth() + 1);
+  enforce(depth_ <= kMaxDepth, "nets and loops nest at most ", kMaxDepth, " deep");
 }
 
 void NetOp::run(Scope& scope, const DeviceContext& context) const {
@@ -74,14 +69,14 @@ std::shared_ptr<const NetOp> create_net(const Operators& ops) {
   return std::make_shared<NetOp>(ops);
 }
 
-const OperatorWithKernel& as_leaf(const OperatorBase& op) {
-  const auto* leaf = dynamic_cast<const OperatorWithKernel*>(&op);
+const LeafOp& as_leaf(const OperatorBase& op) {
+  const auto* leaf = dynamic_cast<const LeafOp*>(&op);
   enforce(leaf != nullptr, "the operator ", op.type(), " is not an op of a library");
   return *leaf;
 }
 
-std::vector<const OperatorWithKernel*> flatten(std::span<const OperatorPtr> ops) {
-  std::vector<const OperatorWithKernel*> leaves;
+std::vector<const LeafOp*> flatten(std::span<const OperatorPtr> ops) {
+  std::vector<const LeafOp*> leaves;
   add_leaves(ops, leaves);
   return leaves;
 }

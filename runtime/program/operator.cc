@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "core/eager.h"
 #include "core/registry.h"
-#include "core/tensor.h"
+#include "program/lod_tensor.h"
 
 namespace opsmith {
 namespace {
@@ -90,21 +91,39 @@ const std::string& OperatorBase::output(std::string_view slot) const {
   return only(*this, outputs(slot), slot);
 }
 
-OperatorWithKernel::OperatorWithKernel(const Op& op, Slots inputs, Slots outputs,
-                                       const AttributeMap& attrs)
+LeafOp::LeafOp(const Op& op, Slots inputs, Slots outputs, const AttributeMap& attrs)
     : OperatorBase(op.type(), complete_inputs(op, std::move(inputs)),
                    complete_outputs(op, std::move(outputs)), check_attrs(op, attrs)),
       op_(&op) {}
 
+Names LeafOp::updates() const {
+  if (!op_->mutates()) return {};
+  const auto training = attrs().find("training");
+  if (training != attrs().end() && training->second == Attribute(false)) return {};
+  Names names;
+  for (const OpsmithTensorInfo& info : op_->inputs()) {
+    if (info.mutated) std::ranges::copy(inputs(info.name), std::back_inserter(names));
+  }
+  return names;
+}
+
+OperatorWithKernel::OperatorWithKernel(const Op& op, Slots inputs, Slots outputs,
+                                       const AttributeMap& attrs)
+    : LeafOp(op, std::move(inputs), std::move(outputs), attrs) {
+  if (op.entry().kernel_count != 0 || op.library() != kBuiltinLibrary) return;
+  if (std::ranges::count(op.attrs(), kOpsmithAttrBlock, &OpsmithAttrInfo::type) == 0) return;
+  op.refuse(op.entry().where, "it has a body, so build it with StaticRNN or While");
+}
+
 Call OperatorWithKernel::infer(const Lookup& lookup, Arena& arena) const {
-  Call call = infer_call(*op_, inputs(), attrs(), lookup, arena);
-  for (std::size_t slot = 0; slot < op_->outputs().size(); ++slot) {
-    const OpsmithTensorInfo& info = op_->outputs()[slot];
+  Call call = infer_call(op(), inputs(), attrs(), lookup, arena);
+  for (std::size_t slot = 0; slot < op().outputs().size(); ++slot) {
+    const OpsmithTensorInfo& info = op().outputs()[slot];
     const Names& names = outputs_at(slot);
     if (!any_named(names)) {
       if (info.on_request) call.decline(slot);
     } else if (names.size() != call.output(slot).size()) {
-      op_->refuse(info.where, info.name, " has ", call.output(slot).size(), " tensors, but got ",
+      op().refuse(info.where, info.name, " has ", call.output(slot).size(), " tensors, but got ",
                   names.size(), " names");
     }
   }
@@ -112,32 +131,29 @@ Call OperatorWithKernel::infer(const Lookup& lookup, Arena& arena) const {
 }
 
 void OperatorWithKernel::run(Scope& scope, const DeviceContext& context) const {
-  const auto tensor_of = [&](const std::string& name) -> const Tensor& {
-    const auto& tensor = scope.at(name).get<Tensor>();
-    enforce(tensor.defined(), "the variable '", name, "' holds no tensor");
-    return tensor;
-  };
   Arena arena;
-  Call call = infer([&](const std::string& name) { return tensor_of(name).view(); }, arena);
-  for (std::size_t slot = 0; slot < op_->inputs().size(); ++slot) {
-    if (!op_->inputs()[slot].mutated) continue;
+  Call call = infer([&](const std::string& name) { return tensor_in(scope, name).view(); }, arena);
+  for (std::size_t slot = 0; slot < op().inputs().size(); ++slot) {
+    if (!op().inputs()[slot].mutated) continue;
     for (const std::string& name : inputs_at(slot)) {
-      if (tensor_of(name).read_only()) call.refuse_read_only(slot);
+      if (tensor_in(scope, name).read_only()) call.refuse_read_only(slot);
     }
   }
   // They reach the scope only after the run, since an output may have the name of an input.
-  std::vector<std::pair<std::string, Tensor>> results;
-  for (std::size_t slot = 0; slot < op_->outputs().size(); ++slot) {
+  std::vector<std::tuple<std::size_t, std::string, Tensor>> results;
+  for (std::size_t slot = 0; slot < op().outputs().size(); ++slot) {
     for (std::size_t item = 0; item < call.output(slot).size(); ++item) {
       const std::string& name = name_at(outputs_at(slot), item);
-      if (name.empty() && op_->outputs()[slot].on_request) continue;
+      if (name.empty() && op().outputs()[slot].on_request) continue;
       OpsmithTensor& output = call.output(slot)[item];
-      results.emplace_back(name, Tensor(dtype_of(output), shape_of(output)));
-      output.data = results.back().second.view().data;
+      Tensor tensor(dtype_of(output), shape_of(output));
+      output.data = tensor.view().data;
+      results.emplace_back(slot, name, std::move(tensor));
     }
   }
   call.run(context);
-  for (auto& [name, tensor] : results) {
+  for (auto& [slot, name, tensor] : results) {
+    settle_output(call, slot, tensor);
     if (!name.empty()) scope.var(name).set(std::move(tensor));
   }
 }
@@ -146,7 +162,7 @@ std::unique_ptr<OperatorBase> OperatorWithKernel::clone() const {
   return std::make_unique<OperatorWithKernel>(*this);
 }
 
-std::string OperatorWithKernel::describe(const Label& label) const {
+std::string LeafOp::heading(const Label& label) const {
   const auto slot_text = [](const OpsmithTensorInfo& info, const Names& names) {
     return info.duplicable ? cat("[", join(names), "]") : join(names);
   };
@@ -162,6 +178,7 @@ std::string OperatorWithKernel::describe(const Label& label) const {
     if (!names.empty()) arguments.push_back(cat(info.name, "=", slot_text(info, names)));
   }
   for (const OpsmithAttrInfo& attr : op_->attrs()) {
+    if (attr.type == kOpsmithAttrBlock && depth() != 0) continue;
     arguments.push_back(cat(attr.name, "=", attrs().at(attr.name).debug_string()));
   }
   return cat(join(results), results.empty() ? "" : " = ",
@@ -184,6 +201,14 @@ Call infer_call(const Op& op, const Slots& inputs, const AttributeMap& attrs, co
   call.set_attrs(attrs);
   call.infer();
   return call;
+}
+
+const Tensor& tensor_in(const Scope& scope, const std::string& name) {
+  const Variable& variable = scope.at(name);
+  const Tensor& tensor =
+      variable.holds<LoDTensor>() ? variable.get<LoDTensor>() : variable.get<Tensor>();
+  enforce(tensor.defined(), "the variable '", name, "' holds no tensor");
+  return tensor;
 }
 
 const std::string& name_at(const Names& names, std::size_t item) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/call.h"
+#include "core/tensor.h"
 #include "program/scope.h"
 
 namespace opsmith {
@@ -42,6 +43,9 @@ class OperatorBase {
 
   virtual std::unique_ptr<OperatorBase> clone() const = 0;
 
+  // How many blocks deep its ops go.
+  virtual int depth() const { return 0; }
+
   std::string debug_string(const Label& label = std::identity()) const { return describe(label); }
 
  protected:
@@ -63,14 +67,30 @@ using Operators = std::vector<OperatorPtr>;
 // The dtype and shape of a variable.
 using Lookup = std::function<OpsmithTensor(const std::string&)>;
 
-// One op of a library. It has every slot and attr of that op, with the defaults filled in.
-class OperatorWithKernel final : public OperatorBase {
+// An operator with a schema. It has every slot and attr of that, with the defaults filled in.
+class LeafOp : public OperatorBase {
  public:
-  OperatorWithKernel(const Op& op, Slots inputs, Slots outputs, const AttributeMap& attrs);
-
   const Op& op() const { return *op_; }
   const Names& inputs_at(std::size_t slot) const { return inputs(op_->inputs()[slot].name); }
   const Names& outputs_at(std::size_t slot) const { return outputs(op_->outputs()[slot].name); }
+
+  // The inputs that it changes in place. An op whose attr `training` is false changes none.
+  virtual Names updates() const;
+
+  // "outputs = name(inputs, attrs)", which leaves out the body of a loop.
+  std::string heading(const Label& label = std::identity()) const;
+
+ protected:
+  LeafOp(const Op& op, Slots inputs, Slots outputs, const AttributeMap& attrs);
+
+ private:
+  const Op* op_;
+};
+
+// An op that a kernel computes.
+class OperatorWithKernel final : public LeafOp {
+ public:
+  OperatorWithKernel(const Op& op, Slots inputs, Slots outputs, const AttributeMap& attrs);
 
   // A call that has passed `Call::infer`, with the outputs that nobody wants declined.
   Call infer(const Lookup& lookup, Arena& arena) const;
@@ -79,9 +99,7 @@ class OperatorWithKernel final : public OperatorBase {
   std::unique_ptr<OperatorBase> clone() const override;
 
  private:
-  std::string describe(const Label& label) const override;
-
-  const Op* op_;
+  std::string describe(const Label& label) const override { return heading(label); }
 };
 
 // Takes a type as `Registry::get` does.
@@ -91,6 +109,9 @@ OperatorPtr create_op(std::string_view type, Slots inputs, Slots outputs,
 // A call of `op` on these variables that has passed `Call::infer`.
 Call infer_call(const Op& op, const Slots& inputs, const AttributeMap& attrs, const Lookup& lookup,
                 Arena& arena);
+
+// A CheckError unless the variable holds a Tensor or a LoDTensor.
+const Tensor& tensor_in(const Scope& scope, const std::string& name);
 
 // The name of one tensor of an output, which is empty if it has none.
 const std::string& name_at(const Names& names, std::size_t item);

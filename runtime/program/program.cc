@@ -1,5 +1,6 @@
 #include "program/program.h"
 
+#include <algorithm>
 #include <random>
 
 namespace opsmith {
@@ -25,7 +26,10 @@ Program::Program(std::uint64_t seed) : id_(new_id()), seed_(seed) {}
 Program::Program(std::uint64_t seed, const std::deque<VarInfo>& variables, const Operators& ops)
     : Program(seed) {
   for (const VarInfo& info : variables) {
-    if (info.kind != VarKind::kTemporary) declare(info);
+    if (info.kind == VarKind::kTemporary) continue;
+    VarInfo plain = info;
+    plain.lod.clear();
+    declare(std::move(plain));
   }
   for (const OperatorPtr& op : ops) append(op);
   for (const VarInfo& info : variables) {
@@ -35,6 +39,7 @@ Program::Program(std::uint64_t seed, const std::deque<VarInfo>& variables, const
     own.stop_gradient = info.stop_gradient;
     own.is_gradient = info.is_gradient;
     own.origin = info.origin;
+    restore_lod(own, info.lod);
   }
 }
 
@@ -56,6 +61,12 @@ Operators Program::ops() const {
   return all;
 }
 
+void Program::check_visible(const VarInfo& info) const {
+  enforce(info.records == 0, "'", info.name, "' is a tape, which only its loop's gradient can use");
+  enforce(info.body == 0 || std::ranges::count(bodies_, info.body) != 0, "'", info.name,
+          "' exists only inside its loop; use a step output, or the final value of a memory");
+}
+
 std::string Program::unique_name(std::string_view prefix) const {
   for (std::size_t number = variables_.size();; ++number) {
     std::string name = cat(prefix, "_", number);
@@ -73,16 +84,19 @@ const VarInfo& Program::declare(VarInfo info) {
   return added;
 }
 
+const VarInfo& Program::declare_temporary(std::string name, const OpsmithTensor& type, int body) {
+  return declare({.name = std::move(name),
+                  .dtype = dtype_of(type),
+                  .shape = {type.shape, type.shape + type.rank},
+                  .body = body});
+}
+
 // SplitMix64, so that programs with nearby seeds share no random numbers.
 Index Program::next_seed() {
   std::uint64_t bits = seed_ += 0x9e3779b97f4a7c15U;
   bits = (bits ^ bits >> 30U) * 0xbf58476d1ce4e5b9U;
   bits = (bits ^ bits >> 27U) * 0x94d049bb133111ebU;
   return static_cast<Index>((bits ^ bits >> 31U) >> 1U);
-}
-
-const VarInfo& Program::add_data(std::string name, DType dtype, std::vector<Index> shape) {
-  return declare({std::move(name), VarKind::kData, dtype, std::move(shape)});
 }
 
 const VarInfo& Program::add_constant(const OpsmithTensor& value) {
@@ -122,15 +136,32 @@ void Program::set_stop_gradient(std::string_view name, bool stop) {
   variables_[index(name)].stop_gradient = stop;
 }
 
-void Program::mark_gradient(std::string_view name) { variables_[index(name)].is_gradient = true; }
-
-Lookup Program::lookup() const {
-  return [this](const std::string& name) { return variable(name).view(); };
+void Program::mark_gradient(std::string_view name, std::string_view of) {
+  VarInfo& info = variables_[index(name)];
+  info.is_gradient = true;
+  if (!of.empty()) info.lod = variable(of).lod;
 }
 
-void Program::declare_outputs(const OperatorWithKernel& op) {
+Lookup Program::lookup() const {
+  return [this](const std::string& name) {
+    const VarInfo& info = variable(name);
+    check_visible(info);
+    return info.view();
+  };
+}
+
+void Program::declare_outputs(const LeafOp& op) {
+  if (const LoopOp* loop = as_loop(op)) {
+    declare_loop(*loop);
+  } else {
+    declare_results(dynamic_cast<const OperatorWithKernel&>(op));
+  }
+}
+
+void Program::declare_results(const OperatorWithKernel& op) {
   Arena arena;
-  const Call call = op.infer(lookup(), arena);
+  Call call = op.infer(lookup(), arena);
+  call.forget_dynamic_dims();
   for (const OpsmithTensorInfo& info : op.op().inputs()) {
     if (!info.mutated) continue;
     for (const std::string& name : op.inputs(info.name)) {
@@ -142,18 +173,15 @@ void Program::declare_outputs(const OperatorWithKernel& op) {
     const Names& names = op.outputs_at(slot);
     for (std::size_t item = 0; item < names.size(); ++item) {
       if (names[item].empty()) continue;
-      const OpsmithTensor& output = call.output(slot)[item];
-      declare({names[item],
-               VarKind::kTemporary,
-               dtype_of(output),
-               {output.shape, output.shape + output.rank}});
+      declare_temporary(names[item], call.output(slot)[item], current_body());
     }
   }
+  pass_lod(op);
 }
 
 void Program::append(const OperatorPtr& op) {
   atomically([&] {
-    for (const OperatorWithKernel* leaf : flatten({&op, 1})) declare_outputs(*leaf);
+    for (const LeafOp* leaf : flatten({&op, 1})) declare_outputs(*leaf);
     blocks_.back().push_back(op);
     ++version_;
   });
@@ -162,8 +190,12 @@ void Program::append(const OperatorPtr& op) {
 const OperatorBase& Program::append(const Op& op, Slots inputs, const AttributeMap& attrs) {
   atomically([&] {
     for (const OpsmithTensorInfo& info : op.inputs()) {
-      if (info.random && inputs[info.name].empty()) inputs[info.name] = {add_random_state().name};
+      if (!info.random) continue;
+      Names& names = inputs[info.name];
+      if (names.empty()) names = {add_random_state().name};
+      if (variable(names[0]).kind == VarKind::kRandom) names[0] = seed_for_step(names[0]);
     }
+    fill_offsets(op, inputs);
     Arena arena;
     const Call call = infer_call(op, inputs, attrs, lookup(), arena);
     const std::string stem = unique_name(op.name());
@@ -188,34 +220,63 @@ void Program::open_block() {
 }
 
 void Program::close_block() {
-  enforce(blocks_.size() > 1, "the program has no open block");
+  enforce(blocks_.size() > (loops_.empty() ? 1 : loops_.back().before.depth + 1),
+          "the program has no open block");
   OperatorPtr net = create_net(blocks_.back());
   blocks_.pop_back();
   blocks_.back().push_back(std::move(net));
 }
 
+Program::Mark Program::mark() const {
+  return {variables_.size(), blocks_.size(), blocks_.back().size(), bodies_.size(), seed_};
+}
+
+void Program::roll_back(const Mark& mark) {
+  for (; variables_.size() > mark.variables; variables_.pop_back()) {
+    indices_.erase(variables_.back().name);
+  }
+  blocks_.resize(std::min(mark.depth, blocks_.size()));
+  blocks_.back().resize(std::min(mark.ops, blocks_.back().size()));
+  bodies_.resize(std::min(mark.bodies, bodies_.size()));
+  std::erase_if(loops_, [&](const OpenLoop& loop) { return loop.before.depth >= mark.depth; });
+  const auto gone = [this](const std::string& name) { return !name.empty() && !find(name); };
+  for (OpenLoop& loop : loops_) {
+    for (auto* links : {&loop.sequences, &loop.memories, &loop.seeds}) {
+      std::erase_if(*links, [&](const OpenLoop::Link& link) { return gone(link.argument); });
+      for (OpenLoop::Link& link : *links) {
+        if (gone(link.next)) link.next.clear();
+      }
+    }
+    std::erase_if(loop.step_outputs, gone);
+    // What `before_loop` appended is in an outer block.
+    Operators& outer = blocks_[loop.before.depth - 1];
+    const auto writes_gone = [&](const auto& slot) {
+      return std::ranges::any_of(slot.second, gone);
+    };
+    while (!outer.empty() && std::ranges::any_of(outer.back()->outputs(), writes_gone)) {
+      outer.pop_back();
+    }
+  }
+  seed_ = mark.seed;
+  ++version_;
+}
+
 void Program::atomically(const std::function<void()>& change) {
-  const std::size_t variables = variables_.size();
-  const std::size_t depth = blocks_.size();
-  const std::size_t ops = blocks_.back().size();
-  const std::uint64_t seed = seed_;
+  const Mark before = mark();
   try {
     change();
   } catch (...) {
-    for (; variables_.size() > variables; variables_.pop_back()) {
-      indices_.erase(variables_.back().name);
-    }
-    blocks_.resize(depth);
-    blocks_.back().resize(std::min(ops, blocks_.back().size()));
-    seed_ = seed;
-    ++version_;
+    roll_back(before);
     throw;
   }
 }
 
 std::string Program::debug_string() const {
   const auto typed = [this](const std::string& name) {
-    return cat(name, ": ", variable(name).type_text());
+    const VarInfo& info = variable(name);
+    if (info.records != 0) return name;
+    return cat(name, ": ", info.type_text(),
+               info.lod.empty() ? "" : cat(" by ", join(info.lod, " by ")));
   };
   std::string text = "program {\n";
   for (const VarInfo& info : variables_) {

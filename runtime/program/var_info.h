@@ -13,7 +13,7 @@ namespace opsmith {
 
 // In the order of VarDesc.Kind.
 enum class VarKind {
-  kTemporary,  // The output of an op.
+  kTemporary,  // The output of an op, or an argument of a loop's body.
   kData,       // Fed to each run.
   kConstant,
   kParameter,  // This and the rest persist in the executor from one run to the next.
@@ -42,6 +42,10 @@ struct VarInfo {
   // only the program that made it and the clones of that program do.
   bool shared = false;
   std::uint64_t origin = 0;  // The id of the program that made it.
+  // The int64 variables that hold its sequence offsets, outermost first.
+  std::vector<std::string> lod{};
+  int body = 0;     // The number of the loop body that it is local to; 0 if it is in none.
+  int records = 0;  // Of a tape: the number of the body that it records.
 
   bool persistent() const { return kind >= VarKind::kParameter; }
 

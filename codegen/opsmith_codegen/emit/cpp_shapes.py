@@ -217,6 +217,8 @@ def attr_checker(op: Op) -> list[str]:
 
 
 def shape_function(op: Op, exports: Sequence[Exports]) -> list[str]:
+    if op.spec.is_control:
+        return []
     writer = _Writer(op.spec)
     lines = _flat(map(writer.step, op.rule.steps))
     if for_kernel := writer.variants(exports, kernel_sizes(op.spec)):

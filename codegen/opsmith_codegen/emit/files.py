@@ -14,14 +14,16 @@ from opsmith_codegen.op import Op
 
 
 def _op_runtime_files(op: Op, library: Library) -> dict[str, str]:
-    return {
+    files = {
         f"ops/{op.name}.h": header.header(op),
         f"ops/{op.name}.cc": registration.registration(op, library),
-        f"python/_{op.name}.py": python.module(op),
     }
+    return files if op.spec.is_control else files | {f"python/_{op.name}.py": python.module(op)}
 
 
 def op_files(op: Op, library: Library) -> dict[str, str]:
+    if op.spec.is_control:
+        return _op_runtime_files(op, library) | {f"docs/{op.name}.md": reference.entry(op)}
     layout = library.layout
     specs = PurePath(os.path.relpath(layout.specs.absolute(), layout.generated.absolute()))
     return _op_runtime_files(op, library) | {
@@ -35,11 +37,14 @@ def op_files(op: Op, library: Library) -> dict[str, str]:
 
 def _shared_runtime_files(ops: Sequence[Outline]) -> dict[str, str]:
     imports = sorted({item for op in ops for item in op.imports.items()})
+    functions = [op for op in ops if not op.is_control]
     return {
         "library.cc": render("library.cc", None, ops=ops, imports=imports),
-        "python/__init__.py": render("package.py", None, ops=ops),
-        "python/__init__.pyi": render("package.pyi", None, ops=ops, function="array_function"),
-        "python/layers.pyi": render("package.pyi", None, ops=ops, function="layer"),
+        "python/__init__.py": render("package.py", None, ops=functions),
+        "python/__init__.pyi": render(
+            "package.pyi", None, ops=functions, function="array_function"
+        ),
+        "python/layers.pyi": render("package.pyi", None, ops=functions, function="layer"),
     }
 
 

@@ -21,6 +21,7 @@ class Outline:
     """The signature of each kernel that the spec promises."""
     imports: dict[str, int]
     """The version of each built-in op that it calls."""
+    is_control: bool
 
 
 def outline(op: Op, library: Library) -> Outline:
@@ -34,6 +35,7 @@ def outline(op: Op, library: Library) -> Outline:
             m.name: cpp.kernel_signature(m.spec) for m in op.family if "cpu" in m.spec.kernels
         },
         imports={c.name: c.spec.version for c in callees if not library.owns(c.spec)},
+        is_control=op.spec.is_control,
     )
 
 

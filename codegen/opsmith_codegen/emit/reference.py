@@ -77,6 +77,8 @@ def _by_variant(op: Op, texts: list[str]) -> str:
 
 
 def _gradient(op: Op) -> str:
+    if op.spec.is_control:
+        return "None." if op.name.endswith("_grad") else "Backward derives it from the body."
     if op.grad is None:
         return "None."
     if not op.grad.has_fallback:

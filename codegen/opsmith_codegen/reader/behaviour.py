@@ -13,7 +13,7 @@ from opsmith_codegen.reader.tree import Items, Node, Table
 from opsmith_codegen.snippet import Snippet
 
 DEVICES = ("cpu", "cuda")
-_PRIMITIVES = ("elementwise", "reduce", "view")
+_PRIMITIVES = ("elementwise", "reduce", "view", "control")
 
 
 def _implementation(spec: Spec, root: Table, scope: Scope) -> Spec:

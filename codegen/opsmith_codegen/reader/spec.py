@@ -84,9 +84,10 @@ class _Reader:
         for draft in drafts:
             with attempt():
                 inputs.append(tensors.finish(draft, scope, is_input=True))
+        is_control = getattr(self.root.get("primitive"), "text", None) == "control"
         for name, position, node in output_nodes:
             with attempt():
-                draft = tensors.read_draft(name, position, node, scope, is_input=False)
+                draft = tensors.read_draft(name, position, node, scope, False, is_control)
                 outputs.append(tensors.finish(draft, scope, is_input=False))
         attr_checks = [n.get("check") for _, _, n in attr_nodes if isinstance(n, Table)]
         for node in [*filter(None, attr_checks), *tree.items(self.root.get("checks"))]:

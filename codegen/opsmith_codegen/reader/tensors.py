@@ -38,7 +38,14 @@ class Draft:
         return make("input", replace(kind, optional=self.tensor.optional), value=self.tensor.name)
 
 
-def read_draft(name: str, position: Position, node: Node, scope: Scope, is_input: bool) -> Draft:
+def read_draft(
+    name: str,
+    position: Position,
+    node: Node,
+    scope: Scope,
+    is_input: bool,
+    is_control: bool = False,
+) -> Draft:
     options = node if isinstance(node, Table) else Table(position)
     options.allow(_INPUT_KEYS if is_input else _OUTPUT_KEYS, scope.report)
     written = scalars.code(options.need("type") if node is options else node)
@@ -72,7 +79,7 @@ def read_draft(name: str, position: Position, node: Node, scope: Scope, is_input
         raise Mistake(snippet.position, "a list cannot be None", "it may be empty instead")
     if not is_input and optional and "when" not in options.entries:
         raise Mistake(snippet.position, "an output that may be None needs `when`")
-    if not is_input and is_list and (generator is None or dims is None):
+    if not is_input and not is_control and is_list and (generator is None or dims is None):
         note = "write it like list[(T[n, D] for n in sizes)]"
         raise Mistake(snippet.position, "a list output must give the shape of each tensor", note)
 

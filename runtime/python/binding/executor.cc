@@ -1,10 +1,12 @@
 // opsmith.Executor.
 #include "program/executor.h"
 
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 #include "python/binding/errors.h"
-#include "python/binding/inputs.h"
+#include "python/binding/feeds.h"
 #include "python/binding/numpy.h"
 #include "python/binding/program.h"
 
@@ -19,61 +21,6 @@ int index_of(const Program& program, nb::handle key, const char* what) {
   throw SignatureError(
       cat(what, " must be a Variable or a name, not ", Py_TYPE(key.ptr())->tp_name));
 }
-
-// Views the Python values that are given for variables, and keeps them alive.
-class Values {
- public:
-  Values(std::size_t most, Arena& arena) : arena_(arena), held_(arena.allocate<nb::handle>(most)) {}
-  Values(const Values&) = delete;
-  ~Values() {
-    for (std::size_t i = 0; i < count_; ++i) held_[i].dec_ref();
-  }
-
-  Feed view(int variable, const VarInfo& info, nb::handle object) {
-    if (Py_IS_TYPE(object.ptr(), tensor_type) && nb::inst_ready(object)) {
-      const Tensor& tensor = *nb::inst_ptr<Tensor>(hold(nb::borrow(object)));
-      return {variable, tensor.view(), !tensor.read_only()};
-    }
-    const nb::object array = array_for(info, object);
-    const auto dtype = find_dtype(array);
-    if (!dtype) {
-      fail("the value for '", info.name, "' has dtype ", dtype_text(array),
-           ", but the variable is declared as ", info.type_text());
-    }
-    const bool usable = is_usable(array);
-    Feed feed{variable, view_of(hold(usable ? array : usable_copy(array)), *dtype, arena_),
-              usable && is_array(object) && is_writable(array)};
-    if (is_plain(object, *dtype)) {
-      const std::string loss = convert_numbers(feed.tensor, info.dtype, arena_);
-      enforce(loss.empty(), "the value for '", info.name, "' ", loss);
-    }
-    return feed;
-  }
-
- private:
-  // Python's own numbers, and lists of them, have no dtype to disagree with the variable's.
-  static bool is_plain(nb::handle object, DType dtype) {
-    PyObject* raw = object.ptr();
-    return (PyFloat_CheckExact(raw) || PyLong_Check(raw) || PyList_Check(raw) ||
-            PyTuple_Check(raw)) &&
-           (dtype == DType::kBool || dtype == DType::kInt64 || dtype == DType::kFloat64);
-  }
-
-  static nb::object array_for(const VarInfo& info, nb::handle object) {
-    try {
-      return as_array(object);
-    } catch (const nb::python_error& error) {
-      if (!error.matches(PyExc_Exception)) throw;
-      fail("the value for '", info.name, "' is not an array: ", nb::str(error.value()).c_str());
-    }
-  }
-
-  nb::handle hold(nb::object object) { return held_[count_++] = object.release(); }
-
-  Arena& arena_;
-  std::span<nb::handle> held_;
-  std::size_t count_ = 0;
-};
 
 // Reading a value may run Python code, which could change the dict, so its items are taken first.
 class FeedItems {
@@ -118,15 +65,23 @@ std::span<int> read_fetches(const Program& program, nb::handle fetch, Arena& are
   return fetches;
 }
 
-nb::list run(Executor& self, const Program& program, nb::handle feed, nb::handle fetch) {
+// So that Ctrl-C ends a loop that does not end.
+void check_signals() {
+  const nb::gil_scoped_acquire held;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+nb::list run(Executor& self, const Program& program, nb::handle feed, nb::handle fetch,
+             Profile* profile) {
   Arena arena;
   const FeedItems items(feed, arena);
-  Values values(items.size(), arena);
-  const auto feeds = arena.allocate<Feed>(items.size());
-  for (std::size_t i = 0; i < feeds.size(); ++i) {
+  FeedReader values(items.size(), arena);
+  const auto given = arena.allocate<Feed>(items.size());
+  for (std::size_t i = 0; i < given.size(); ++i) {
     const int variable = index_of(program, items.key(i), "a key of the feed");
-    feeds[i] = values.view(variable, program.variables()[variable], items.value(i));
+    given[i] = values.view(variable, program.variables()[variable], items.value(i));
   }
+  const std::span<const Feed> feeds = with_offsets(program, given, arena);
   const auto fetches = read_fetches(program, fetch, arena);
   // The GIL is still held, which keeps other threads from changing the program.
   const std::shared_ptr<Plan> plan = self.prepare(program, feeds, fetches);
@@ -134,12 +89,19 @@ nb::list run(Executor& self, const Program& program, nb::handle feed, nb::handle
   nb::list results;
   for (std::size_t i = 0; i < memory.size(); ++i) {
     OpsmithTensor result = plan->result(i);
-    results.append(new_array(result));
+    results.append(result.size == OPSMITH_UNKNOWN ? nb::none() : new_array(result));
     memory[i] = result.data;
   }
+  std::vector<Fetched> fetched;
   {
     const nb::gil_scoped_release released;
-    self.run(*plan, feeds, memory);
+    fetched = self.run(*plan, feeds, memory, {profile, check_signals});
+  }
+  for (std::size_t i = 0; i < fetched.size(); ++i) {
+    auto& [tensor, lod] = fetched[i];
+    if (!tensor.defined() && lod.empty()) continue;
+    if (!tensor.defined()) tensor = to_tensor(results[i]);
+    results[i] = lod.empty() ? to_array(tensor) : nb::cast(LoDTensor(tensor, std::move(lod)));
   }
   return results;
 }
@@ -160,15 +122,37 @@ nb::object get(Executor& self, const VariableHandle& variable) {
 void set(Executor& self, const VariableHandle& variable, nb::handle value) {
   const VarInfo info = copy_info(variable);
   Arena arena;
-  Values values(1, arena);
+  FeedReader values(1, arena);
   const OpsmithTensor tensor = values.view(0, info, value).tensor;
   const nb::gil_scoped_release released;
   self.set(info, tensor);
 }
 
+void bind_profile(nb::module_& module) {
+  using Entry = Profile::Entry;
+  auto profile = nb::class_<Profile>(
+      module, "Profile", nb::is_final(),
+      "Adds up the time of each op, over the runs that it is given to. It prints as a table.");
+  nb::class_<Entry>(profile, "Entry", "One op. The time of a loop leaves out that of its body.")
+      .def_ro("type", &Entry::type)
+      .def_ro("text", &Entry::text)
+      .def_ro("calls", &Entry::calls)
+      .def_ro("seconds", &Entry::seconds)
+      .def("__repr__", [](const Entry& self) {
+        return nb::str("<{:.3f} ms in {} calls: {}>")
+            .format(self.seconds * 1e3, self.calls, self.text);
+      });
+  profile.def(nb::init<>())
+      .def_prop_ro("ops", &Profile::entries, nb::rv_policy::move,
+                   "In the order that they first finished.")
+      .def("__repr__", &Profile::summary);
+}
+
 }  // namespace
 
 void bind_executor(nb::module_& module) {
+  bind_lod_tensor(module);
+  bind_profile(module);
   nb::class_<Executor>(module, "Executor", nb::is_final(),
                        "Runs programs, and keeps their parameters. It is safe from any thread.")
       .def(
@@ -177,9 +161,11 @@ void bind_executor(nb::module_& module) {
             new (self) Executor(Place::parse(device));
           },
           "device"_a = "cpu")
-      .def("run", run, "program"_a, "feed"_a = nb::none(), "fetch"_a = nb::none(),
+      .def("run", run, "program"_a, "feed"_a = nb::none(), "fetch"_a = nb::none(), nb::kw_only(),
+           "profile"_a = nb::none(),
            "Runs the ops that `fetch` needs and those that update parameters, and returns a new "
-           "array for each fetch. Variables may be given as they are, or by name.")
+           "array for each fetch, or a LoDTensor for one with sequences. Variables may be given as "
+           "they are, or by name.")
       .def("get", get, "variable"_a, "A copy of the value of a parameter or state.")
       .def("set", set, "variable"_a, "value"_a, "Copies `value` into a parameter or state.");
 }

@@ -20,7 +20,8 @@ class LayerCall {
   const OperatorBase& append(const nb::dict& arguments) {
     for (std::size_t slot = 0; slot < op_.inputs().size(); ++slot) {
       const OpsmithTensorInfo& info = op_.inputs()[slot];
-      if (!arguments.contains(info.name) && !info.dispensable && !info.random) {
+      if (!arguments.contains(info.name) && !info.dispensable && !info.random &&
+          info.offsets_of == nullptr) {
         missing("input", info.name);
       }
       const nb::object given = arguments.get(info.name, nb::none());
@@ -109,7 +110,7 @@ nb::list append_layer(Program& program, const Op& op, const nb::dict& arguments)
   program.atomically([&] { added = &LayerCall(program, op).append(arguments); });
   nb::list results;
   for (const OpsmithTensorInfo& info : op.outputs()) {
-    if (info.intermediate) continue;
+    if (info.intermediate || info.offsets_of != nullptr) continue;
     const Names& names = added->outputs(info.name);
     results.append(info.duplicable    ? nb::cast(names)
                    : any_named(names) ? nb::cast(names[0])

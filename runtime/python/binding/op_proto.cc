@@ -29,6 +29,7 @@ nb::object to_python(const proto::OpProto::Var& var) {
   result["intermediate"] = var.intermediate();
   result["mutated"] = var.mutated();
   result["random"] = var.random();
+  result["offsets_of"] = var.offsets_of();
   return result;
 }
 

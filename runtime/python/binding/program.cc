@@ -1,6 +1,7 @@
 #include "python/binding/program.h"
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -35,10 +36,10 @@ VarInfo declared(std::string name, VarKind kind, const Shape& shape, const std::
   return info;
 }
 
-std::string add_data(Program& self, std::string name, const Shape& shape,
-                     const std::string& dtype) {
+std::string add_data(Program& self, std::string name, const Shape& shape, const std::string& dtype,
+                     int lod_level) {
   const VarInfo info = declared(std::move(name), VarKind::kData, shape, dtype);
-  return self.add_data(info.name, info.dtype, info.shape).name;
+  return self.add_data(info.name, info.dtype, info.shape, lod_level).name;
 }
 
 // `first_value` is the attrs of `op`, or else an array.
@@ -78,6 +79,40 @@ Names names_of_kind(const Program& self, std::string_view kind) {
   return names;
 }
 
+// They take variables and give names. Closing gives those of the final memories and step outputs.
+void bind_loops(nb::class_<Program>& type) {
+  using Handle = const VariableHandle&;
+  static constexpr auto kName = [](const Program& self, Handle handle) {
+    return self.variables()[handle.index_in(self)].name;
+  };
+  static constexpr auto kOutputs = [](const LoopOp& loop) {
+    return std::pair(loop.finals(), loop.stacked());
+  };
+  type.def("_open_loop", &Program::open_loop)
+      .def("_cancel_loop", &Program::cancel_loop)
+      .def("_add_step_input",
+           [](Program& self, Handle x) { return self.add_step_input(kName(self, x)).name; })
+      .def("_add_memory",
+           [](Program& self, Handle x) { return self.add_memory(kName(self, x)).name; })
+      .def("_update_memory",
+           [](Program& self, Handle memory, Handle x) {
+             self.update_memory(kName(self, memory), kName(self, x));
+           })
+      .def("_add_step_output",
+           [](Program& self, Handle x) { self.add_step_output(kName(self, x)); })
+      .def("_before_loop",
+           [](Program& self, const nb::callable& change) {
+             nb::object result;
+             self.before_loop([&] { result = change(); });
+             return result;
+           })
+      .def("_close_static_rnn",
+           [](Program& self, bool reverse) { return kOutputs(self.close_static_rnn(reverse)); })
+      .def("_close_while", [](Program& self, Handle first, Handle next) {
+        return kOutputs(self.close_while(kName(self, first), kName(self, next)));
+      });
+}
+
 void bind_variable(nb::module_& module) {
   nb::class_<VariableHandle>(module, "Variable")
       .def(
@@ -100,6 +135,10 @@ void bind_variable(nb::module_& module) {
           "Its dims, with None for those that depend on the feeds.")
       .def_prop_ro("dtype",
                    [](const VariableHandle& self) { return numpy_dtype(self.info().dtype); })
+      .def_prop_ro(
+          "lod_level", [](const VariableHandle& self) { return self.info().lod.size(); },
+          "How many levels of sequences its rows are grouped into.")
+      .def_prop_ro("_lod", [](const VariableHandle& self) { return self.info().lod; })
       .def_prop_rw(
           "stop_gradient", [](const VariableHandle& self) { return self.info().stop_gradient; },
           [](const VariableHandle& self, bool stop) {
@@ -131,8 +170,8 @@ const VariableHandle* as_variable(nb::handle object) {
 }
 
 void bind_program(nb::module_& module) {
-  nb::class_<Program>(module, "Program")
-      .def(
+  nb::class_<Program> type(module, "Program");
+  type.def(
           "__init__",
           [](Program* self, std::optional<Index> seed) { new (self) Program(seed_or_next(seed)); },
           "seed"_a = nb::none())
@@ -150,6 +189,10 @@ void bind_program(nb::module_& module) {
       .def("_names", names_of_kind)
       .def("_unique_name", &Program::unique_name)
       .def("_add_data", add_data)
+      .def("_add_constant",
+           [](Program& self, nb::handle value) {
+             return self.add_constant(to_tensor(value).view()).name;
+           })
       .def("_add_persistent", add_persistent, "name"_a, "shape"_a, "dtype"_a, "is_parameter"_a,
            "shared"_a, "stop_gradient"_a, "op"_a.none(), "first_value"_a)
       .def("_append", append_layer)
@@ -163,6 +206,7 @@ void bind_program(nb::module_& module) {
            })
       .def("_gradients", append_gradients, "loss"_a, "inputs"_a, "no_grad"_a, "loss_grad"_a.none())
       .def("__str__", &Program::debug_string);
+  bind_loops(type);
   bind_variable(module);
 }
 

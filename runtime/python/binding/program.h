@@ -29,6 +29,7 @@ nanobind::list append_layer(Program& program, const Op& op, const nanobind::dict
 
 void bind_program(nanobind::module_& module);
 void bind_executor(nanobind::module_& module);
+void bind_lod_tensor(nanobind::module_& module);
 void bind_op_proto(nanobind::module_& module);
 
 }  // namespace opsmith::python

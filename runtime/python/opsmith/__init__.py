@@ -14,6 +14,8 @@ from opsmith.errors import BuildError, CheckError, Error, SpecError
 if TYPE_CHECKING:
     from opsmith import initializers, layers, ops, optim
     from opsmith._core import (
+        LoDTensor,
+        Profile,
         Tensor,
         cpu_level,
         get_num_threads,
@@ -35,7 +37,9 @@ __all__ = [
     "CheckError",
     "Error",
     "Executor",
+    "LoDTensor",
     "Model",
+    "Profile",
     "Program",
     "SpecError",
     "Tensor",

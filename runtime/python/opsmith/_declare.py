@@ -48,10 +48,17 @@ def _converted(name: str, value: ArrayLike, dtype: np.dtype[Any]) -> np.ndarray[
     return converted
 
 
-def data(name: str, shape: Sequence[int | None], dtype: DTypeLike = "float32") -> Variable:
-    """A variable that is fed to each run. A dim of None may have any size."""
+def data(
+    name: str, shape: Sequence[int | None], dtype: DTypeLike = "float32", lod_level: int = 0
+) -> Variable:
+    """A variable that is fed to each run. A dim of None may have any size.
+
+    With `lod_level=1` its rows are grouped into sequences, and with 2 those are grouped again.
+    Its first dim then counts the rows of all sequences together.
+    """
     program = current_program()
-    return Variable(program, program._add_data(name, _shape(name, shape), _dtype(dtype).name))
+    added = program._add_data(name, _shape(name, shape), _dtype(dtype).name, lod_level)
+    return Variable(program, added)
 
 
 def persistent(

@@ -12,8 +12,13 @@ from opsmith import _core, _op
 from opsmith.errors import SignatureError
 
 
+def _is_filled(var: dict[str, Any]) -> bool:
+    """Whether the program supplies this input, or keeps this output to itself."""
+    return bool(var["random"] or var["offsets_of"] or var["intermediate"])
+
+
 def _signature(proto: dict[str, Any]) -> Signature:
-    inputs = [var for var in proto["inputs"] if not var["random"]]
+    inputs = [var for var in proto["inputs"] if not _is_filled(var)]
     defaults = {var["name"]: None if var["dispensable"] else Parameter.empty for var in inputs}
     defaults |= {attr["name"]: attr.get("default", Parameter.empty) for attr in proto["attrs"]}
     parameters: list[Parameter] = []
@@ -21,7 +26,7 @@ def _signature(proto: dict[str, Any]) -> Signature:
         after_default = bool(parameters) and parameters[-1].default is not Parameter.empty
         shown = _op.REQUIRED if after_default and default is Parameter.empty else default
         parameters.append(Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=shown))
-    keywords: dict[str, Any] = {var["name"]: None for var in proto["inputs"] if var["random"]}
+    keywords: dict[str, Any] = {var["name"]: None for var in proto["inputs"] if _is_filled(var)}
     if not inputs:
         keywords["device"] = "cpu"
     parameters += [Parameter(k, Parameter.KEYWORD_ONLY, default=v) for k, v in keywords.items()]
@@ -34,7 +39,7 @@ def _doc(name: str, proto: dict[str, Any]) -> str:
 
     sections = {
         "Args": [entry(item) for item in (*proto["inputs"], *proto["attrs"])],
-        "Returns": [entry(var) for var in proto["outputs"] if not var["intermediate"]],
+        "Returns": [entry(var) for var in proto["outputs"] if not _is_filled(var)],
         "Updates in place": [var["name"] for var in proto["inputs"] if var["mutated"]],
         "Requires": proto["checks"],
     }

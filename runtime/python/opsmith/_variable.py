@@ -46,6 +46,11 @@ class Variable(_core.Variable):
     def ndim(self) -> int:
         return len(self.shape)
 
+    @property
+    def lod(self) -> tuple[Variable, ...]:
+        """The variables that hold its sequence offsets, outermost first."""
+        return tuple(Variable(self.program, name) for name in self._lod)
+
     __add__ = _operator("add")
     __radd__ = _operator("add", reflected=True)
     __sub__ = _operator("subtract")

@@ -59,6 +59,14 @@ def test_a_batched_matmul_against_one_matrix(program):
     assert_array_equal(dw, np.tile(value.sum((0, 1))[:, None], 4))
 
 
+def test_repeated_indices_add_up(program):
+    table, ids = layers.data("table", [3, 1]), layers.data("ids", [None], "int64")
+    rows = opsmith.ops.layers.embedding(ids, table)
+    (grad,) = gradients(rows, [table], loss_grad=layers.data("upstream", [None, 1]))
+    feed = {"table": [[5], [6], [7]], "ids": [2, 2, 0], "upstream": [[1], [10], [100]]}
+    assert evaluate(grad, **feed)[0].tolist() == [[100], [0], [11]]
+
+
 def test_three_ways_to_stop_a_gradient(program):
     (x,) = scalars(x=3)
     flagged, listed = x * 10, x * 100

@@ -250,3 +250,33 @@ def test_adam_follows_its_definition(program, executor, dtype, rtol):
         mean, square = 0.5 * mean + value, 0.75 * square + value * value
         value -= 0.25 * mean / (1 - 0.5**step) / (square / (1 - 0.75**step)) ** 0.5
         assert_allclose(float(executor.run(program, fetch=[w])[0]), value, rtol)
+
+
+def test_a_reshape_shares_memory_unless_either_side_is_updated(program, executor):
+    x = layers.data("x", [4])
+    hidden = x * 2
+    square, direct = layers.reshape(hidden, [2, 2]), layers.reshape(x, [2, 2])
+    # Were this done in place, it would change `square` too.
+    total = layers.reshape(hidden + 1, [2, 2]) + square + direct
+    changed = layers.reshape(x * 3, [4, 1])
+    copy = layers.reshape(changed, [2, 2])
+    layers.sgd(changed, np.ones((4, 1), "float32"), 1)
+    fetch = [total, layers.sum(copy), layers.sum(changed)]
+    results = executor.run(program, {x: [1, 2, 3, 4]}, fetch)
+    assert [result.tolist() for result in results] == [[[6, 11], [16, 21]], 30, 26]
+    profile = opsmith.Profile()
+    executor.run(program, {x: [1, 2, 3, 4]}, [layers.sum(square)], profile=profile)
+    assert [op.type for op in profile.ops] == ["multiply", "sum"]
+
+
+def test_a_profile_adds_up_each_op_over_runs(program, executor):
+    x = layers.data("x", [])
+    (y,) = layers.while_loop(lambda y: y < 8, lambda y: y * 2, [x])
+    profile = opsmith.Profile()
+    for _ in range(2):
+        assert executor.run(program, {x: 1}, [y], profile=profile) == [8]
+    calls = [(op.type, op.calls) for op in profile.ops]
+    assert calls == [("less", 2), ("multiply", 6), ("less", 6), ("while_loop", 2)]
+    assert all(op.seconds >= 0 and f"= {op.type}(" in op.text for op in profile.ops)
+    rows = {line.split()[0]: line.split()[1] for line in str(profile).splitlines()}
+    assert rows == {"op": "calls", "less": "8", "multiply": "6", "while_loop": "2", "total": "16"}

@@ -137,7 +137,7 @@ def run_library(library: Library) -> bool:
     """Checks every op and prints a line for each. True if all pass."""
     _load(library)
     failures = 0
-    for op in library.ops:
+    for op in library.callable_ops:
         conformance = Conformance(lambda: library, op.name)
         checks = {"values": conformance.check_values, "shapes": conformance.check_shape_rule}
         checks |= {"gradients": conformance.check_gradients} if op.grad else {}
@@ -153,5 +153,5 @@ def run_library(library: Library) -> bool:
             *problems,
             sep="\n",
         )
-    print(f"{len(library.ops) - failures} passed, {failures} failed")
+    print(f"{len(library.callable_ops) - failures} passed, {failures} failed")
     return not failures

@@ -55,7 +55,7 @@ def main() -> None:
     args = parser.parse_args()
     library = library_of(args.specs)
     args.folder.mkdir(parents=True, exist_ok=True)
-    for op in library.ops:
+    for op in library.callable_ops:
         # Other cases than the Python tests draw.
         trials = Trials(
             library, library.spec_of(op.name), int(os.environ.get("OPSMITH_TEST_SEED", "0")) + 1

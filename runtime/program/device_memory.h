@@ -1,0 +1,49 @@
+// All that programs do to the memory of tensors, other than through kernels.
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "core/device_context.h"
+#include "core/tensor.h"
+
+namespace opsmith {
+
+// A dense tensor on the device of a run. It is far lighter than a Tensor, and may be only a shape.
+struct Value {
+  OpsmithTensor view{};
+  // Keeps the data and the shape alive. Null if both last for the whole run.
+  std::shared_ptr<const void> owner{};
+
+  // Has the dtype and shape of `type`, and no data.
+  static Value describe(const OpsmithTensor& type);
+
+  // The same, with uninitialised memory.
+  static Value allocate(const OpsmithTensor& type, const DeviceContext& context);
+
+  // Shares the memory of a dense tensor.
+  static Value of(const Tensor& tensor);
+
+  // Shares its first elements, as many as `type` has.
+  Value shrunk(const OpsmithTensor& type) const;
+
+  // Shares one index of its first axis.
+  Value step(Index index) const;
+
+  Value clone(const DeviceContext& context) const;
+
+  // Shares its memory, which must have an owner.
+  Tensor tensor() const;
+};
+
+// These take dense tensors, and write as many bytes as `source` has.
+void copy_on_device(const OpsmithTensor& source, void* target, const DeviceContext& context);
+void copy_to_host(const OpsmithTensor& source, void* target, const DeviceContext& context);
+
+// Waits for the value of a bool scalar.
+bool read_flag(const OpsmithTensor& flag, const DeviceContext& context);
+
+// Adds 1 to the counter of a (seed, counter).
+void advance_counter(const OpsmithTensor& state, const DeviceContext& context);
+
+}  // namespace opsmith
