@@ -3,6 +3,7 @@
 #include "common/widened.h"
 #include "image/plane_lanes.h"
 #include "image/pool_halves.h"
+#include "image/pool_rows.h"
 #include "image/pool_window.h"
 #include "reduce/reduce.h"
 
@@ -73,6 +74,9 @@ void pool(const CpuContext& ctx, const PlaneShape& s, const T* x, T* out) {
     return reduce_runs<Kind>(ctx, runs, x, out, s.in_pixels());
   }
   if (pools_halves(s)) return pool_halves<Kind>(ctx, s, x, out);
+  const bool fills_lanes =
+      suits_lanes<T>(s) && 4 * s.planes >= 3 * round_up(s.planes, simd::kLanes<T>);
+  if (!fills_lanes && suits_rows<T>(s)) return pool_rows<Kind>(ctx, s, x, out);
   if (!suits_lanes<T>(s)) {
     return each_window_alone(ctx, s, [=](const PoolWindow& window, Index plane, Index at) {
       out[at] =
