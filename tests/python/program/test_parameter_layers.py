@@ -109,6 +109,25 @@ def test_embedding_trains_only_the_rows_that_it_looks_up(program, executor):
     assert_allclose(values(executor, program)[0], table - [[1], [0], [3], [0], [0]], rtol=1e-6)
 
 
+@pytest.mark.parametrize(("trainable_padding", "outside"), [(False, 0), (True, 7)])
+def test_sequence_conv(program, executor, trainable_padding, outside):
+    out = layers.sequence_conv(
+        layers.data("x", [None, 1], lod_level=1),
+        1,
+        trainable_padding=trainable_padding,
+        name="s",
+        weight_init=[[100], [10], [1]],
+        bias_init=0.5,
+    )
+    assert shapes(program).get("s.padding") == ((2, 1) if trainable_padding else None)
+    if trainable_padding:
+        executor.set(program.variable("s.padding"), np.full((2, 1), 7, "f"))
+    feed = {"x": [np.float32([[1], [2]]), np.float32([[3]])]}
+    (result,) = executor.run(program, feed, [out])
+    wanted = np.array([12.5, 120.5, 30.5]) + outside * np.array([100, 1, 101])
+    assert_array_equal(np.asarray(result).ravel(), wanted)
+
+
 @pytest.mark.parametrize(
     ("mistake", "error", "message"),
     [
