@@ -14,6 +14,7 @@ CHAIN = 1000
 LENGTHS = (2**14, 300_007, 2**22)
 MATRICES = ((64, 256), (301, 1003), (4096, 1024))
 PRODUCTS = ((64, 64, 64), (97, 333, 211), (1024, 1024, 1024))
+LOOPS = ((16, 4, 16), (101, 13, 77), (64, 64, 512))  # Steps, batch, width.
 IMAGES = ((4, 8, 16, 16), (3, 19, 37, 29), (8, 64, 56, 56))
 SEQUENCES = ((256, 32, 16), (3001, 77, 131), (32_768, 128, 1024))  # Rows, width, sequences.
 
@@ -34,7 +35,7 @@ ELEMENTWISE = {
 """By the kinds of their inputs, which all have one shape."""
 
 FORWARD_ONLY = """
-    ceil floor round sign floor_divide isinf isnan stop_gradient accuracy
+    ceil floor round sign floor_divide isinf isnan stop_gradient accuracy fill_batch
     equal not_equal greater greater_equal less less_equal invert bitwise_and bitwise_or bitwise_xor
     arange fill_constant fill_zeros_like uniform_random gaussian_random sgd momentum adam
 """.split()  # noqa: SIM905
@@ -84,6 +85,7 @@ def _matrices(rows: int, width: int) -> Iterator[list[Case]]:
     yield _cases("take_along_axis", x, (rows, 50), kinds="xc")
     yield _cases("embedding", labels, (4 * rows, width), kinds="r")
     yield _cases("broadcast_to", row, shape=[rows, width])
+    yield _cases("fill_batch", labels, shape=[width], value=1.5)
     yield _cases("reshape", x, shape=[width, -1])
     yield _cases("transpose", x, axes=[1, 0])
     yield from (_cases(op, x, x, axis=1) for op in ("concat", "stack"))
@@ -148,6 +150,18 @@ def _kernels() -> Iterator[list[Case]]:
     yield from _other_forms()
 
 
+def _loops() -> Iterator[Case]:
+    """Each step is `state = tanh(x + state @ weight)`, with that step's x or always the same."""
+    for (steps, batch, width), both in itertools.product(LOOPS, (False, True)):
+        state, weight = (batch, width), (width, width)
+        yield Case(
+            "loops", "static_rnn", ((steps, *state), state, weight), "float32", both, {}, "xxw"
+        )
+        yield Case(
+            "loops", "while_loop", (state, state, weight), "float32", both, {"steps": steps}, "xxw"
+        )
+
+
 def _training(name: str, images: Shape, *weights: Shape) -> Case:
     """The inputs are the images, the labels, and each layer's weight and bias."""
     layers = [(weight, (weight[0] if len(weight) == 4 else weight[1],)) for weight in weights]
@@ -184,6 +198,7 @@ def all_cases() -> list[Case]:
         Case("calls", "add", ((4,), (4,))),
         Case("calls", "chain", ((4,), (4,))),
         *itertools.chain(*_kernels()),
+        *_loops(),
         _training("mlp", (64, 784), (784, 128), (128, 64), (64, 10)),
         _training("lenet", (64, 1, 28, 28), (20, 1, 5, 5), (50, 20, 5, 5), (800, 500), (500, 10)),
         *itertools.chain(*_formulas()),

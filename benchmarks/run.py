@@ -21,17 +21,18 @@ from case import Case
 from cases import CHAIN, RANDOM
 
 ENGINES = {
-    "opsmith": ("calls", "kernels", "training", "formulas"),
+    "opsmith": ("calls", "kernels", "loops", "training", "formulas"),
     "opsmith.Tensor": ("calls",),
     "numpy": ("calls", "kernels"),
-    "torch": ("calls", "kernels", "training", "formulas"),
-    "onnxruntime": ("calls", "kernels"),
+    "torch": ("calls", "kernels", "loops", "training", "formulas"),
+    "onnxruntime": ("calls", "kernels", "loops"),
     "torch.compile": ("formulas",),
     "jax": ("formulas",),
 }
 RIVALS = {
     "calls": ("numpy", "onnxruntime"),
     "kernels": ("torch", "onnxruntime"),
+    "loops": ("torch", "onnxruntime"),
     "training": ("torch",),
     "formulas": ("torch.compile", "jax"),
 }

@@ -46,6 +46,7 @@ _OPERATORS = {
     "uniform_random": "RandomUniform<shape={shape}>",
     "gaussian_random": "RandomNormal<shape={shape}>",
 }
+_STEP = "p = MatMul(h, c) q = Add(x, p) r = Tanh(q)"
 GRAPHS = {
     **{op: f"out = {operator}({{inputs}})" for op, operator in _OPERATORS.items()},
     **{
@@ -67,6 +68,12 @@ GRAPHS = {
     "dropout": "out = Dropout(a, half, true)",
     "arange": "out = Range(origin, stop, step)",
     "fill_constant": "out = ConstantOfShape<value = float[1] {{{value}}}>(shape)",
+    "fill_batch": "t = Shape(a); u = Concat<axis=0>(t, shape); "
+    "out = ConstantOfShape<value = float[1] {{{value}}}>(u)",
+    "static_rnn": "out = Scan<num_scan_inputs=1, body = step(h, x) => (r) {{" + _STEP + "}}>(b, a)",
+    "while_loop": "x = Identity(a); out = Loop<body = step(int64 i, bool go, h) => (bool on, r) {{"
+    + _STEP
+    + " on = Identity(go)}}>(steps, true, b)",
     "fill_zeros_like": "t = Shape(a); out = ConstantOfShape(t)",
     "sigmoid_cross_entropy_with_logits": "t = Softplus(a); u = Mul(a, b); out = Sub(t, u)",
     "cross_entropy": 't = NegativeLogLikelihoodLoss<reduction="none">(a, b); u = Neg(t); '

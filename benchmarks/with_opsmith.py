@@ -69,6 +69,30 @@ def _chain(x: Any, y: Any) -> Work:
     return lambda: executor.run(program, feed={"x": x, "y": y}, fetch=[total])
 
 
+def _loop(case: Case) -> Work:
+    arrays = case.arrays()
+    with opsmith.Program() as program:
+        x, first, weight = inputs = [layers.data(f"x{i}", a.shape) for i, a in enumerate(arrays)]
+        if case.op == "static_rnn":
+            with layers.StaticRNN().step() as rnn:
+                state = rnn.memory(first)
+                rnn.update_memory(state, layers.tanh(rnn.step_input(x) + state @ weight))
+            last = rnn.final(state)
+        else:
+            _, last = layers.while_loop(
+                lambda count, _: count < case.attrs["steps"],
+                lambda count, state: (count + 1, layers.tanh(x + state @ weight)),
+                [0, first],
+            )
+        fetch: Any = [last]
+        if case.with_backward:
+            inputs.append(layers.data("upstream", first.shape))
+            arrays.append(case.upstream(case.shapes[1]))
+            fetch += opsmith.gradients(last, inputs[:-1], loss_grad=inputs[-1])
+    run, feed = opsmith.Executor("cpu").run, dict(zip(inputs, arrays, strict=True))
+    return lambda: run(program, feed, fetch)[case.with_backward :]
+
+
 def training_step(
     case: Case, device: str = "cpu", convert: Callable[[Any], Any] = np.asarray
 ) -> Work:
@@ -77,8 +101,8 @@ def training_step(
         hidden = layers.data("x", [None, *images.shape[1:]], "float32")
         for weight, bias in zip(weights[::2], weights[1::2], strict=True):
             if weight.ndim == 4:
-                parameters = [layers.parameter(each.shape, init=each) for each in (weight, bias)]
-                hidden = opsmith.ops.layers.conv2d(hidden, *parameters)
+                filters, _, size, _ = weight.shape
+                hidden = layers.conv2d(hidden, filters, size, weight_init=weight, bias_init=bias)
                 hidden = layers.relu(layers.pool2d(hidden, 2))
             else:
                 act = None if bias is weights[-1] else "relu"
@@ -94,4 +118,6 @@ def prepare(case: Case, engine: str) -> Work | None:
         return call(case, opsmith.Tensor) if case.op == "add" else None
     if case.op == "chain":
         return _chain(*case.arrays())
+    if case.group == "loops":
+        return _loop(case)
     return training_step(case) if case.group == "training" else call(case)

@@ -51,6 +51,12 @@ def merge_lod_tensor(in_true: Any, in_false: Any, mask: Any) -> Any:
     return out
 
 
+def static_rnn(xs: Any, state: Any, weight: Any) -> Any:
+    for x in xs:
+        state = torch.addmm(x, state, weight).tanh()
+    return state
+
+
 _FUSED = {"lr": LEARNING_RATE, "weight_decay": 0.0, "maximize": False}
 
 
@@ -90,6 +96,9 @@ OPS: dict[str, Callable[..., Any]] = {
     "sums": lambda x, y, *rest: functools.reduce(torch.Tensor.add_, rest, x + y),
     "arange": lambda stop: torch.arange(0, stop),
     "fill_constant": lambda shape, value: torch.full(shape, fill_value=value),
+    "fill_batch": lambda x, shape, value: x.new_full((len(x), *shape), value),
+    "static_rnn": static_rnn,
+    "while_loop": lambda x, state, weight, steps: static_rnn([x] * steps, state, weight),
     "uniform_random": lambda shape: torch.rand(*shape),
     "gaussian_random": lambda shape: torch.randn(*shape),
     "sgd": lambda param, gradient, _: param.add_(gradient, alpha=-LEARNING_RATE),

@@ -5,9 +5,9 @@ import math
 import subprocess
 import sys
 
+import opsmith.ops
 import pytest
 
-import opsmith
 from helpers import ROOT
 
 BENCHMARKS = ROOT / "benchmarks"
@@ -21,9 +21,15 @@ def module(monkeypatch):
 
 def test_every_op_has_three_sizes_each_way(module):
     cases = module("cases")
-    forms = {(op, backward): set() for op in opsmith.ops.__all__ for backward in (False, True)}
+    # A grad op is timed in the backward cases of its op.
+    ops = [
+        name.removeprefix("opsmith.")
+        for name in opsmith._core.op_types()
+        if name.startswith("opsmith.")
+    ]
+    forms = {(op, both): set() for op in ops if not op.endswith("_grad") for both in (False, True)}
     for case in cases.all_cases():
-        if case.group == "kernels":
+        if case.group in ("kernels", "loops"):
             forms[case.op, case.with_backward].add(case.shapes or case.name)
     lacking = [
         f"{op}{' + backward' * backward}"
@@ -47,5 +53,5 @@ def test_the_smallest_case_of_each_op_runs(module):
 
 @pytest.mark.slow
 def test_the_engines_agree():
-    command = [sys.executable, BENCHMARKS / "run.py", "--check", "^(calls|kernels|training)"]
+    command = [sys.executable, BENCHMARKS / "run.py", "--check", "^(calls|kernels|loops|training)"]
     subprocess.run(command, check=True)
