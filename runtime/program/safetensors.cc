@@ -111,16 +111,16 @@ Tensor read_tensor(const File& file, const StoredTensor& stored) {
   return tensor;
 }
 
-Tensors read_safetensors(const Path& path) {
+NamedTensors read_safetensors(const Path& path) {
   const File file = File::open(path);
-  Tensors tensors;
+  NamedTensors tensors;
   for (const auto& [name, stored] : list_safetensors(file)) {
     tensors.emplace(name, read_tensor(file, stored));
   }
   return tensors;
 }
 
-void write_safetensors(const Path& path, const Tensors& tensors) {
+void write_safetensors(const Path& path, const NamedTensors& tensors) {
   StoredTensors stored;
   for (const auto& [name, tensor] : tensors) {
     stored[name] = {tensor.dtype(), {tensor.shape().begin(), tensor.shape().end()}};

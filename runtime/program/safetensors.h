@@ -15,7 +15,7 @@ struct StoredTensor {
   Index offset = 0;  // In the file. Only a reader sets it.
 };
 using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
-using Tensors = std::map<std::string, Tensor>;
+using NamedTensors = std::map<std::string, Tensor>;
 
 // Asks `value` for each dense tensor when its turn comes. The header begins with `metadata`, which
 // is a JSON object of strings.
@@ -28,7 +28,7 @@ StoredTensors list_safetensors(const File& file);
 Tensor read_tensor(const File& file, const StoredTensor& stored);
 
 // A whole file at once. Writing refuses a path that exists.
-Tensors read_safetensors(const Path& path);
-void write_safetensors(const Path& path, const Tensors& tensors);
+NamedTensors read_safetensors(const Path& path);
+void write_safetensors(const Path& path, const NamedTensors& tensors);
 
 }  // namespace opsmith

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <unordered_set>
 
 #include "core/registry.h"
 #include "program/desc.h"
@@ -120,6 +121,27 @@ void find_ops(proto::SaveDesc& save, bool all_needed, Obstacles& obstacles) {
   });
 }
 
+// What an op keeps for its gradient may change while its version does not, since the generator
+// chooses that. An output that the op no longer has matters only if another op reads it.
+void drop_retired_outputs(proto::ProgramDesc& program) {
+  std::unordered_set<std::string_view> read;
+  each_library_op(program, [&](const proto::OpDesc& desc) {
+    for (const proto::OpDesc::Slot& slot : desc.inputs()) {
+      read.insert(slot.variables().begin(), slot.variables().end());
+    }
+  });
+  const auto is_read = [&](const std::string& name) { return read.contains(name); };
+  each_library_op(program, [&](proto::OpDesc& desc) {
+    const auto& outputs = Registry::global().get(desc.type()).outputs();
+    const auto retired = [&](const proto::OpDesc::Slot& slot) {
+      return std::ranges::count(outputs, slot.name(), &OpsmithTensorInfo::name) == 0 &&
+             std::ranges::none_of(slot.variables(), is_read);
+    };
+    auto& slots = *desc.mutable_outputs();
+    slots.erase(std::remove_if(slots.begin(), slots.end(), retired), slots.end());
+  });
+}
+
 // The variables of the program that the save has values for.
 std::vector<const VarInfo*> match_weights(const Program& program, const StoredTensors& weights,
                                           bool strict, Obstacles& obstacles) {
@@ -204,6 +226,7 @@ void save_model(const Path& folder, const Program& program, Executor& executor, 
 Model load_model(const Path& folder, Executor& executor) {
   auto [desc, weights] = open_save(folder);
   check_ops(folder, desc, /*all_needed=*/true);
+  drop_retired_outputs(*desc.mutable_program());
   set_owner(*desc.mutable_program(), Program().id());
   Model model{read_program(folder, desc.program()),
               feeds_of(desc.program()),

@@ -43,6 +43,28 @@ def test_a_checkpoint_resumes_without_the_code_that_built_it(tmp_path, net, exec
     assert losses == net.train(executor, range(5))
 
 
+def test_a_loop_with_dropout_and_running_statistics_resumes(tmp_path, executor):
+    with opsmith.Program() as program:
+        series = layers.data("series", [5, 4, 3])
+        with layers.StaticRNN().step() as rnn:
+            step, state = rnn.step_input(series), rnn.memory(shape=[6])
+            rnn.update_memory(state, layers.dropout(layers.fc([step, state], 6, act="tanh")))
+        loss = layers.mean(layers.relu(layers.batch_norm(rnn.final(state))))
+        opsmith.optim.Momentum(0.1).minimize(loss)
+
+    def train(program, executor, name):
+        feed = {"series": np.random.default_rng(0).random((5, 4, 3), "float32")}
+        for _ in range(3):
+            executor.run(program, feed)
+        opsmith.save_checkpoint(tmp_path / name, program, executor)
+        return files_in(tmp_path / name)
+
+    early, late = train(program, executor, "early"), train(program, executor, "late")
+    other = opsmith.Executor("cpu")
+    loaded = opsmith.load_model(tmp_path / "early", other).program
+    assert train(loaded, other, "resumed") == late != early
+
+
 def test_a_running_program_is_rolled_back(tmp_path, net, executor):
     opsmith.save_checkpoint(tmp_path, net.program, executor)
     losses = net.train(executor, range(5))

@@ -13,7 +13,7 @@ import safetensors.numpy
 from numpy.testing import assert_array_equal
 
 import opsmith
-from opsmith import CheckError, Error
+from opsmith import CheckError, Error, layers
 from saved_nets import files_in, in_new_process, predict_from
 
 FILES = ["program.pb", "weights.safetensors"]
@@ -64,9 +64,31 @@ def test_the_weights_of_another_save_are_refused(saved, net, executor, tmp_path)
         predict_from(tmp_path / "later")
 
 
+def as_another_opsmith_would_write(folder, old, new):
+    body = (folder / FILES[0]).read_bytes()[:-5]
+    assert old in body
+    body = body.replace(old, new)
+    (folder / FILES[0]).write_bytes(body + b"\x7d" + crc32c(body))
+
+
+def test_what_an_op_keeps_for_its_gradient_may_change(tmp_path, executor):
+    with opsmith.Program() as program:
+        x = layers.data("x", [None, 1])
+        out = layers.batch_norm(x, eps=0)
+        (slope,) = opsmith.gradients(layers.sum(out * x), [x])
+    opsmith.save_model(tmp_path, program, executor, [out])
+    as_another_opsmith_would_write(tmp_path, b"inverse_std", b"inverse_var")
+    model = opsmith.load_model(tmp_path, executor)
+    assert executor.run(model.program, {"x": [[5]]}, model.fetch) == [5]
+
+    opsmith.save_model(tmp_path, program, executor, [slope], for_inference=False)
+    as_another_opsmith_would_write(tmp_path, b"inverse_std", b"inverse_var")
+    with pytest.raises(CheckError, match=r"cannot load .*batch_norm.*'inverse_var'"):
+        opsmith.load_model(tmp_path, executor)
+
+
 def test_a_newer_format_is_refused(saved):
-    body = (saved / FILES[0]).read_bytes()[:-5].replace(b"save\x10\x01", b"save\x10\x02")
-    (saved / FILES[0]).write_bytes(body + b"\x7d" + crc32c(body))
+    as_another_opsmith_would_write(saved, b"save\x10\x01", b"save\x10\x02")
     with pytest.raises(Error, match="is in format 2, but this opsmith reads format 1; upgrade"):
         predict_from(saved)
 

@@ -1,6 +1,7 @@
 """save_model and load_model."""
 
 import subprocess
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -183,6 +184,7 @@ def test_cpp_runs_a_model_that_python_saved(saved, net, executor, tmp_path):
     whole = inputs.read_bytes()
     for data, message in [
         (whole[:-1], "is damaged: it does not hold the data of 'x'"),
+        (whole.replace(b'"x"', b'"y"'), "lacks the input 'x'"),
         (whole[:20], "is damaged: it does not begin with the length"),
         (whole.replace(b"shape", b"shope"), "is damaged: its header is not that of"),
         (whole.replace(b"F32", b"U32"), "has dtype U32, which opsmith does not have"),
@@ -193,6 +195,19 @@ def test_cpp_runs_a_model_that_python_saved(saved, net, executor, tmp_path):
         assert message in result.stderr
 
 
+def test_cpp_runs_loops_and_sequences(executor, tmp_path):
+    folder = Path(__file__).with_name("format_1")
+    words, offsets, series = np.array([4, 0, 2]), np.array([0, 1, 3]), np.ones((3, 2, 2), "float32")
+    inputs, outputs = tmp_path / "in.safetensors", tmp_path / "out.safetensors"
+    safetensors.numpy.save_file({"words": words, "words@LOD0": offsets, "series": series}, inputs)
+    assert run_example("run_model", folder, inputs, outputs).stderr == ""
+    program, _, fetch = opsmith.load_model(folder, executor)
+    feed = {"words": opsmith.LoDTensor(words, [offsets]), "series": series}
+    found = safetensors.numpy.load_file(outputs)
+    for variable, expected in zip(fetch, executor.run(program, feed, fetch), strict=True):
+        assert_array_equal(found[variable.name], expected, strict=True)
+
+
 def test_cpp_trains_a_model_that_python_runs(tmp_path, executor):
     result = run_example("train", tmp_path)
     assert result.returncode == 0, result.stderr
@@ -201,3 +216,17 @@ def test_cpp_trains_a_model_that_python_runs(tmp_path, executor):
     points = [[0, 0], [1, -0.5], [1.9, 0], [-1.5, 1.5]]
     (logits,) = executor.run(model.program, {"points": points}, model.fetch)
     assert logits.argmax(-1).tolist() == [1, 1, 0, 0]
+
+
+def test_dropout_and_batch_norm_are_saved_for_inference(tmp_path, executor):
+    with opsmith.Program(seed=0) as program:
+        out = layers.dropout(layers.batch_norm(layers.data("x", [None, 1]), momentum=1, eps=0))
+    executor.run(program, {"x": [[1], [3], [5]]}, [out])
+    opsmith.save_model(tmp_path, program, executor, [out])
+    model = opsmith.load_model(tmp_path, executor)
+    # The running mean is 3 and the running variance 4, and they stay so.
+    for _ in range(2):
+        assert executor.run(model.program, {"x": [[7], [-1]]}, model.fetch)[0].tolist() == [
+            [2],
+            [-2],
+        ]

@@ -1,6 +1,11 @@
 """Saves that outlive the op libraries, and the opsmith, that made them."""
 
 import json
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from numpy.testing import assert_allclose
 
 import opsmith
 from helpers import unary_spec, write_library
@@ -59,3 +64,27 @@ def test_a_library_that_changes_after_a_save(tmp_path):
     assert len(errors) == 3
     for error in errors:
         assert "saved with version 1 of skewed.stretch, but version 2 is loaded" in error
+
+
+def test_a_model_that_was_saved_in_format_1(executor):
+    """Never save this one again: users have such files, and they must go on loading."""
+    folder = Path(__file__).with_name("format_1")
+    program, feeds, fetch = opsmith.load_model(folder, executor)
+    assert feeds == ["words", "series"]
+    sentences = [[4, 0, 2], [1], [3, 3]]
+    series = np.linspace(-1, 1, 24, dtype=np.float32).reshape(4, 3, 2)
+    feed = {"words": opsmith.LoDTensor.from_sequences(sentences), "series": series}
+    scores, doublings = executor.run(program, feed, fetch)
+
+    w = safetensors.numpy.load_file(folder / "weights.safetensors")
+    state = np.array([w["table.weight"][words].max(0) for words in sentences])
+    state = (state - w["norm.running_mean"]) / np.sqrt(w["norm.running_var"] + 0.01)
+    state = state * w["norm.weight"] + w["norm.bias"]
+    for step in series:
+        state = np.tanh(step @ w["cell.weight0"] + state @ w["cell.weight1"] + w["cell.bias"])
+    logits = (state @ w["head.weight"] + w["head.bias"]) * [1, -2]
+    count = 0
+    while np.abs(logits).max() < 5:
+        logits, count = logits * 2, count + 1
+    assert doublings == count > 0
+    assert_allclose(scores, logits, rtol=1e-5)
