@@ -45,13 +45,16 @@ if(NOT TARGET opsmith::sdk)
   target_link_libraries(opsmith_sdk INTERFACE Eigen3::Eigen)
   # Eigen's types differ between levels, so all code that shares them gets the same one.
   if(_opsmith_level)
-    target_compile_options(opsmith_sdk INTERFACE -march=${_opsmith_level})
+    target_compile_options(opsmith_sdk INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-march=${_opsmith_level}>)
   endif()
 endif()
 
+include(${CMAKE_CURRENT_LIST_DIR}/OpsmithCuda.cmake)
+
 function(opsmith_set_flags target)
   _opsmith_flags(compile flags)
-  target_compile_options(${target} PRIVATE ${flags} $<$<BOOL:${OPSMITH_WERROR}>:-Werror>)
+  target_compile_options(${target} PRIVATE
+                         "$<$<COMPILE_LANGUAGE:CXX>:${flags};$<$<BOOL:${OPSMITH_WERROR}>:-Werror>>")
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
 endfunction()
 
@@ -59,6 +62,9 @@ endfunction()
 function(_opsmith_generate specs kernels generated result)
   set(arguments --specs ${specs} --generated ${generated} --builtin ${OPSMITH_BUILTIN_SPECS}
                 --cache ${CMAKE_CURRENT_BINARY_DIR}/opsmith_cache)
+  if(OPSMITH_WITH_CUDA)
+    list(APPEND arguments --cuda)
+  endif()
   set(patterns ${specs}/*.yaml ${specs}/*.yml ${OPSMITH_BUILTIN_SPECS}/*.yaml
                ${OPSMITH_CODEGEN_DIR}/opsmith_codegen/*.py ${OPSMITH_CODEGEN_DIR}/opsmith_codegen/*.j2)
   execute_process(
@@ -68,12 +74,12 @@ function(_opsmith_generate specs kernels generated result)
   if(NOT status EQUAL 0)
     message(FATAL_ERROR "opsmith could not generate the library from ${specs}")
   endif()
-  file(GLOB_RECURSE watched CONFIGURE_DEPENDS ${patterns} ${generated}/*.h ${generated}/*.cc
+  file(GLOB_RECURSE watched CONFIGURE_DEPENDS ${patterns} ${generated}/*.h ${generated}/*.cc ${generated}/*.cu
        ${generated}/*.py ${generated}/*.pyi ${generated}/*.md)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${watched}
                ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/toolchain.json)
   # Only the names of kernel files matter here; the compiler tracks what is in them.
-  file(GLOB_RECURSE _ CONFIGURE_DEPENDS ${kernels}/*.cc)
+  file(GLOB_RECURSE _ CONFIGURE_DEPENDS ${kernels}/*.cc ${kernels}/*.cu)
   set(${result} "${units}" PARENT_SCOPE)
 endfunction()
 
@@ -108,11 +114,19 @@ function(opsmith_add_library name)
   foreach(unit IN LISTS units)
     string(JSON source GET "${unit}" source)
     string(JSON kernel_folder GET "${unit}" kernel_folder)
-    target_sources(${name}_objects PRIVATE ${source})
+    if(source MATCHES "\\.cu$")
+      opsmith_cuda_sources(${name}_objects ${source})
+    else()
+      target_sources(${name}_objects PRIVATE ${source})
+    endif()
     set_source_files_properties(${source} PROPERTIES INCLUDE_DIRECTORIES "${kernel_folder}")
   endforeach()
   target_include_directories(${name}_objects PRIVATE ${generated} ${kernels})
   target_link_libraries(${name}_objects PUBLIC opsmith::sdk)
+  if(OPSMITH_WITH_CUDA)
+    target_link_libraries(${name}_objects PUBLIC opsmith::cudart)
+    target_compile_definitions(${name}_objects PRIVATE OPSMITH_WITH_CUDA)
+  endif()
 
   add_library(${name} SHARED ${generated}/library.cc)
   target_link_libraries(${name} PRIVATE ${name}_objects)

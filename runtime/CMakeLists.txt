@@ -9,6 +9,29 @@ opsmith_set_flags(opsmith_core)
 # Their gathers and transposes are plain loops, which only -O3 vectorises and unrolls.
 set_source_files_properties(core/map_tiled.cc core/row_buffer.cc PROPERTIES COMPILE_OPTIONS -O3)
 
+# The planners need no Toolkit, so that every build tests them.
+file(GLOB planners CONFIGURE_DEPENDS core/cuda/plan*.cc)
+target_sources(opsmith_core PRIVATE ${planners})
+if(OPSMITH_WITH_CUDA)
+  target_sources(opsmith_core PRIVATE core/cuda/device.cc core/cuda/libraries.cc core/cuda/memory.cc
+                                      core/cuda/streams.cc)
+  opsmith_cuda_sources(opsmith_core core/cuda/copy.cu core/cuda/reduce.cu)
+  target_link_libraries(opsmith_core PRIVATE opsmith::cudart)
+  find_file(OPSMITH_CUDNN libcudnn.so.9 HINTS ${CUDAToolkit_LIBRARY_DIR} ${Python_SITELIB}/nvidia/cudnn/lib)
+  cmake_path(GET OPSMITH_CUDNN PARENT_PATH cudnn_folder)
+  set(cublas libcublas.so.${CUDAToolkit_VERSION_MAJOR})
+  set(cudnn libcudnn.so.9)
+  if(OPSMITH_EMULATES_CUDA)
+    set(cublas ${OPSMITH_CUDA_COMPILER})
+    set(cudnn ${OPSMITH_CUDA_COMPILER})
+  endif()
+  set_property(SOURCE core/cuda/libraries.cc PROPERTY COMPILE_DEFINITIONS
+               OPSMITH_CUBLAS="${cublas}" OPSMITH_CUBLAS_FOLDER="${CUDAToolkit_LIBRARY_DIR}"
+               OPSMITH_CUDNN="${cudnn}" OPSMITH_CUDNN_FOLDER="${cudnn_folder}")
+else()
+  target_sources(opsmith_core PRIVATE core/cuda/absent.cc)
+endif()
+
 # Debian's static protobuf is not position-independent, so the shared lite runtime is linked.
 find_package(Protobuf REQUIRED GLOBAL)
 find_package(nlohmann_json REQUIRED GLOBAL)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from opsmith_codegen import output
 from opsmith_codegen.diagnostics import GenerationError
+from opsmith_codegen.emit.target import CPU, TARGETS
 from opsmith_codegen.incremental import generate
 from opsmith_codegen.library import Layout
 from opsmith_codegen.sources import units
@@ -17,12 +18,14 @@ def main() -> int:
     for option in ("--specs", "--generated", "--builtin", "--cache"):
         parser.add_argument(option, type=Path, required=True)
     parser.add_argument("--kernels", type=Path)
+    parser.add_argument("--cuda", action="store_true")
     args = parser.parse_args()
     try:
         layout = Layout(args.specs, args.kernels, args.generated)
         ops, files = generate(layout, args.builtin, args.cache)
         output.write(args.generated, files)
-        found = units(ops, layout, args.generated)
+        targets = TARGETS if args.cuda else (CPU,)
+        found = [unit for t in targets for unit in units(ops, layout, args.generated, t)]
     except (GenerationError, OSError) as error:
         print(error, file=sys.stderr)
         return 1

@@ -8,7 +8,7 @@ from opsmith_codegen import gradient
 from opsmith_codegen.diagnostics import Mistake
 from opsmith_codegen.formula import variants
 from opsmith_codegen.formula.builder import Catalog
-from opsmith_codegen.model import Spec
+from opsmith_codegen.model import DEVICES, Spec
 from opsmith_codegen.op import Op, output_shapes
 from opsmith_codegen.shape_rule import shape_rule
 from opsmith_codegen.snippet import Snippet
@@ -50,7 +50,7 @@ def compile_spec(spec: Spec, catalog: Catalog) -> Op:
         grad=derived.grad if derived else None,
         wires=derived.wires if derived else (),
     )
-    is_covered = all(spec.kernel_covers("cpu", binding) for binding in spec.bindings)
+    is_covered = all(all(spec.coverage(device)) for device in DEVICES)
     if is_covered or not forwards:
         # The kernel runs, but a formula beside it still says which shapes and values make sense.
         forwards = forwards or variants.explore(spec, catalog, variants.lower_forward)
@@ -63,7 +63,7 @@ def compile_spec(spec: Spec, catalog: Catalog) -> Op:
         results = {**forward.results, **{name: b.sites[s] for s, name in sites if s in b.sites}}
         planned.append(variants.plan_variant(b, spec, results, list(b.guards.values())))
     op = replace(op, variants=tuple(planned), has_fallback=True)
-    if "cpu" in spec.kernels:
+    if spec.kernels:
         return op
     # Backward follows what an op reads, and a rule may give a gradient to an unread input.
     ruled = {name: frozenset[str]() for name, rule in spec.grad.rules.items() if rule}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from opsmith_codegen.formula.graph import Node, walk
 from opsmith_codegen.formula.shapes import Shape
 from opsmith_codegen.formula.typing_rules import Typing, plain
 from opsmith_codegen.grad_spec import GradNames, floating_only, grad_spec
-from opsmith_codegen.model import Spec, Tensor
+from opsmith_codegen.model import DEVICES, Spec, Tensor
 from opsmith_codegen.op import Op, Wire, output_shapes
 from opsmith_codegen.shape_rule import shape_rule
 from opsmith_codegen.sizes import build
@@ -260,17 +261,28 @@ def _handwritten(forward: Spec, spec: Spec, names: GradNames, catalog: Catalog) 
     )
 
 
+def _explore_formulas(
+    spec: Spec, catalog: Catalog, first: Callable[[Builder], _Backward]
+) -> list[tuple[Builder, _Backward]]:
+    """Nothing, where handwritten kernels are all the gradient that the op has or needs."""
+    devices = set(spec.grad.devices)
+    if spec.grad.order > 1 or not devices:
+        return variants.explore(spec, catalog, first)
+    if devices == set(DEVICES) or not (spec.formula or any(spec.grad.rules.values())):
+        return []
+    # The formula may have no derivative, which can be the very reason for the CPU's kernel.
+    with contextlib.suppress(*[Mistake] * ("cpu" in devices)):
+        return variants.explore(spec, catalog, first)
+    return []
+
+
 def derive(
     spec: Spec, shapes: Mapping[str, Expr], forwards: Sequence[Builder], catalog: Catalog
 ) -> Derived:
     narrow, names = floating_only(spec), GradNames.of(spec)
-    by_kernel = "cpu" in spec.grad.devices
-    has_formulas = spec.formula or any(spec.grad.rules.values())
     first = functools.partial(_first_order, shapes=shapes, names=names)
-    needs_formulas = (
-        spec.grad.order > 1 or not spec.grad.devices or (has_formulas and not by_kernel)
-    )
-    backwards = variants.explore(narrow, catalog, first) if needs_formulas else []
+    backwards = _explore_formulas(narrow, catalog, first)
+    by_kernel = bool(spec.grad.devices)
 
     hidden = {} if by_kernel else _keep_call_results(spec, forwards, backwards)
     kept = {site: tensor.name for site, (tensor, _) in hidden.items()}
@@ -291,11 +303,15 @@ def derive(
             )
 
     signature, wires = grad_spec(replace(narrow, outputs=outputs), shapes, names, read)
-    grad = (
-        _planned(signature, backwards, saved)
-        if backwards and not by_kernel
-        else _handwritten(narrow, signature, names, catalog)
-    )
+    if not backwards or set(spec.grad.devices) == set(DEVICES):
+        grad = _handwritten(narrow, signature, names, catalog)
+    else:
+        grad = _planned(signature, backwards, saved)
+        if by_kernel:
+            # The kernel of the other device takes dense tensors, and reads all that it saves.
+            kept_for_kernel = {*spec.grad.saves, *names.outputs.values()}
+            unread = {k: v for k, v in grad.unread_by.items() if k not in kept_for_kernel}
+            grad = replace(grad, spec=signature, unread_by=unread, in_place=False)
     if spec.grad.order > 1:
         names = GradNames.of(signature)
         second, second_wires = grad_spec(signature, grad.shapes, names, ())

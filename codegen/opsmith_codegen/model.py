@@ -14,6 +14,7 @@ from opsmith_codegen.sizes import build
 from opsmith_codegen.sizes.expr import Expr
 from opsmith_codegen.snippet import Snippet
 
+DEVICES = ("cpu", "cuda")
 MAX_RANK = 16
 MAX_TYPES = 8
 MAX_SLOTS = 64
@@ -239,6 +240,9 @@ class Spec:
     @property
     def has_gradient(self) -> bool:
         return bool(self.grad.exists and self.differentiable_inputs and self.differentiable_outputs)
+
+    def coverage(self, device: str) -> list[bool]:
+        return [self.kernel_covers(device, binding) for binding in self.bindings]
 
     def kernel_covers(self, device: str, binding: Binding) -> bool:
         """Whether the handwritten kernel serves `binding`, going by its first type variable."""

@@ -62,6 +62,9 @@ class Op:
         if self.grad:
             yield from self.grad.family
 
+    def runs_on(self, device: str) -> bool:
+        return self.has_fallback or device in self.spec.kernels
+
     def is_shape_only(self, tensor: Tensor) -> bool:
         unread = self.unread_by.get(tensor.name, frozenset())
         return not tensor.mutable and all(result.name in unread for result in self.spec.results)

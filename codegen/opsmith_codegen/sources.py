@@ -10,6 +10,7 @@ from pathlib import Path
 from opsmith_codegen.diagnostics import Mistake, Report
 from opsmith_codegen.emit import cpp
 from opsmith_codegen.emit.outline import Outline
+from opsmith_codegen.emit.target import CPU, Target
 from opsmith_codegen.library import Layout, files_under
 
 
@@ -20,33 +21,38 @@ class Unit:
     """The handwritten file that `source` includes, whose folder must be on its include path."""
 
 
-def _kernel_file(op: Outline, candidates: list[Path], layout: Layout) -> Path | None:
-    if not op.kernels:
+def _kernel_file(op: Outline, candidates: list[Path], layout: Layout, target: Target) -> Path | None:
+    kernels = op.kernels[target]
+    if not kernels:
         return None
     found = [path for path in candidates if path.stem == op.name]
     if len(found) > 1:
         raise Mistake(op.position, f"'{op.name}' has two kernel files: {found[0]} and {found[1]}")
     text = found[0].read_text(encoding="utf-8", errors="replace") if found else ""
-    missing = [name for name in op.kernels if not re.search(rf"\b{cpp.identifier(name)}\b", text)]
+    missing = [name for name in kernels if not re.search(rf"\b{cpp.identifier(name)}\b", text)]
     if not missing:
         return found[0]
-    path = found[0] if found else (layout.kernels or layout.root) / f"{op.name}.cc"
+    path = found[0] if found else (layout.kernels or layout.root) / f"{op.name}{target.suffix}"
     code = [f'#include "ops/{op.name}.h"', "namespace opsmith::ops {"]
-    code += [f"{op.kernels[name]} {{\n}}" for name in missing]
+    code += [f"{kernels[name]} {{\n}}" for name in missing]
     note = f"write it in {path}:\n\n" + "\n\n".join([*code, "}  // namespace opsmith::ops\n"])
-    raise Mistake(op.position, f"the CPU kernel of '{missing[0]}' is missing", note)
+    raise Mistake(op.position, f"the {target.title} kernel of '{missing[0]}' is missing", note)
 
 
-def units(ops: Sequence[Outline], layout: Layout, generated: Path) -> list[Unit]:
+def units(
+    ops: Sequence[Outline], layout: Layout, generated: Path, target: Target = CPU
+) -> list[Unit]:
     """Raises GenerationError if a spec promises a kernel that has not been written."""
+    suffix = target.suffix
     files = (
-        files_under(layout.kernels, ".cc") if layout.kernels else sorted(layout.root.glob("*.cc"))
+        files_under(layout.kernels, suffix) if layout.kernels else sorted(layout.root.glob(f"*{suffix}"))
     )
     report = Report()
     found = []
-    for op in ops:
+    for op in (op for op in ops if target in op.kernels):
         with report.attempt():
-            found.append(Unit(generated / "ops" / f"{op.name}.cc", _kernel_file(op, files, layout)))
+            kernel = _kernel_file(op, files, layout, target)
+            found.append(Unit(generated / "ops" / f"{op.name}{suffix}", kernel))
     report.finish()
     # A file that includes an op's header is a kernel, perhaps of an op that is gone or left out.
     for path in files if layout.kernels else ():

@@ -249,4 +249,5 @@ OPSMITH_REGISTER_OP(
     .check_attrs = shape_entry<generated::forward::check_attrs>,
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
-    .kernel_count = 8);
+    .kernel_count = 8,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(accuracy));

@@ -137,6 +137,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 8,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(add),
     .in_place = true,
     .grad = &op_add_grad);
 
@@ -148,4 +149,5 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
     .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(add_grad),
     .in_place = true);

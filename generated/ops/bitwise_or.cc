@@ -65,4 +65,5 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 5,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(bitwise_or),
     .in_place = true);

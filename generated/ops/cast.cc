@@ -212,6 +212,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 81,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(cast),
     .in_place = true,
     .grad = &op_cast_grad);
 
@@ -223,4 +224,5 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
     .kernel_count = 16,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(cast_grad),
     .in_place = true);

@@ -264,4 +264,5 @@ OPSMITH_REGISTER_OP(
     .make_proto = proto_entry<generated::backward::make_proto>,
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
-    .kernel_count = 4);
+    .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(concat_grad));

@@ -489,6 +489,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 24,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(cross_entropy),
     .grad = &op_cross_entropy_grad);
 
 OPSMITH_REGISTER_OP(
@@ -498,4 +499,5 @@ OPSMITH_REGISTER_OP(
     .make_proto = proto_entry<generated::backward::make_proto>,
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
-    .kernel_count = 24);
+    .kernel_count = 24,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(cross_entropy_grad));

@@ -210,4 +210,5 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 81,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(fill_batch),
     .in_place = true);

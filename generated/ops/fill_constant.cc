@@ -126,4 +126,5 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 9,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(fill_constant),
     .in_place = true);

@@ -100,4 +100,5 @@ OPSMITH_REGISTER_OP(
     .check_attrs = shape_entry<generated::forward::check_attrs>,
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
-    .kernel_count = 4);
+    .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(gaussian_random));

@@ -73,4 +73,5 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 9,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(greater_equal),
     .in_place = true);

@@ -60,4 +60,5 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 5,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(invert),
     .in_place = true);

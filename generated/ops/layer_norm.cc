@@ -607,6 +607,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(layer_norm),
     .grad = &op_layer_norm_grad);
 
 OPSMITH_REGISTER_OP(
@@ -617,4 +618,5 @@ OPSMITH_REGISTER_OP(
     .check_attrs = shape_entry<generated::backward::check_attrs>,
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
-    .kernel_count = 4);
+    .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(layer_norm_grad));

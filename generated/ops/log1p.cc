@@ -113,6 +113,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(log1p),
     .in_place = true,
     .grad = &op_log1p_grad);
 
@@ -124,4 +125,5 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
     .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(log1p_grad),
     .in_place = true);

@@ -252,6 +252,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(mean),
     .grad = &op_mean_grad);
 
 OPSMITH_REGISTER_OP(
@@ -261,4 +262,5 @@ OPSMITH_REGISTER_OP(
     .make_proto = proto_entry<generated::backward::make_proto>,
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
-    .kernel_count = 4);
+    .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(mean_grad));

@@ -141,6 +141,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 9,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(minimum),
     .in_place = true,
     .grad = &op_minimum_grad);
 
@@ -152,4 +153,5 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
     .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(minimum_grad),
     .in_place = true);

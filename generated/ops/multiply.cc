@@ -140,6 +140,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 8,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(multiply),
     .in_place = true,
     .grad = &op_multiply_grad);
 
@@ -151,4 +152,5 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
     .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(multiply_grad),
     .in_place = true);

@@ -165,6 +165,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 8,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(power),
     .in_place = true,
     .grad = &op_power_grad);
 
@@ -176,4 +177,5 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
     .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(power_grad),
     .in_place = true);

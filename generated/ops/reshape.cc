@@ -272,6 +272,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 9,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(reshape),
     .grad = &op_reshape_grad);
 
 OPSMITH_REGISTER_OP(
@@ -281,4 +282,5 @@ OPSMITH_REGISTER_OP(
     .make_proto = proto_entry<generated::backward::make_proto>,
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
-    .kernel_count = 4);
+    .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(reshape_grad));

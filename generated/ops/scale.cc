@@ -122,6 +122,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(scale),
     .in_place = true,
     .grad = &op_scale_grad);
 
@@ -133,4 +134,5 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
     .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(scale_grad),
     .in_place = true);

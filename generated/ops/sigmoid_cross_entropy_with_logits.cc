@@ -154,6 +154,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(sigmoid_cross_entropy_with_logits),
     .in_place = true,
     .grad = &op_sigmoid_cross_entropy_with_logits_grad);
 
@@ -165,4 +166,5 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
     .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(sigmoid_cross_entropy_with_logits_grad),
     .in_place = true);

@@ -118,6 +118,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 8,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(sign),
     .in_place = true,
     .grad = &op_sign_grad);
 
@@ -129,4 +130,5 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
     .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(sign_grad),
     .in_place = true);

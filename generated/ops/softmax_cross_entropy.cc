@@ -310,6 +310,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 8,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(softmax_cross_entropy),
     .grad = &op_softmax_cross_entropy_grad);
 
 OPSMITH_REGISTER_OP(
@@ -319,4 +320,5 @@ OPSMITH_REGISTER_OP(
     .make_proto = proto_entry<generated::backward::make_proto>,
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
-    .kernel_count = 8);
+    .kernel_count = 8,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(softmax_cross_entropy_grad));

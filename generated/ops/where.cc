@@ -150,6 +150,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 9,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(where),
     .in_place = true,
     .grad = &op_where_grad);
 
@@ -161,4 +162,5 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
     .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(where_grad),
     .in_place = true);

@@ -10,3 +10,7 @@ def test_values():
 
 def test_shape_rule():
     op.check_shape_rule()
+
+
+def test_on_cuda():
+    op.check_on_cuda()

@@ -1,6 +1,7 @@
 // Vector helpers that several families of kernels share.
 #pragma once
 
+#include "opsmith/integers.h"
 #include "opsmith/simd.h"
 
 namespace opsmith::kernels {
@@ -8,12 +9,6 @@ namespace opsmith::kernels {
 // A full vector of the type that T is computed in.
 template <typename T>
 using Vector = simd::Vec<Acc<T>, simd::kLanes<T>>;
-
-// <algorithm> takes longer to parse than most kernels take to compile.
-constexpr Index least(Index a, Index b) { return a < b ? a : b; }
-constexpr Index most(Index a, Index b) { return a > b ? a : b; }
-constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
-constexpr Index round_up(Index a, Index step) { return ceil_div(a, step) * step; }
 
 // The size of the fewest equal pieces of `size` that are at most `limit`.
 constexpr Index even_piece(Index size, Index limit) {

@@ -1,25 +1,10 @@
 // The matrix product that all ops share. gemm.cc instantiates it for the floating types.
 #pragma once
 
+#include "linalg/matrix.h"
 #include "opsmith/context.h"
 
 namespace opsmith::kernels {
-
-// A view of a matrix. The strides are in elements, and may be zero or negative.
-template <typename T>
-struct Matrix {
-  T* data;
-  Index rows;
-  Index cols;
-  Index row_stride = cols;
-  Index col_stride = 1;
-
-  T* at(Index row, Index col) const { return data + row * row_stride + col * col_stride; }
-  Matrix transposed() const { return {data, cols, rows, col_stride, row_stride}; }
-  Matrix block(Index row, Index col, Index height, Index width) const {
-    return {at(row, col), height, width, row_stride, col_stride};
-  }
-};
 
 struct GemmOptions {
   // Adds the product to `c`, which is otherwise not read.

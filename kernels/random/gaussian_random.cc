@@ -3,6 +3,20 @@
 #include "random/box_muller.h"
 #include "random/philox.h"
 
+namespace opsmith::kernels {
+
+struct VectorMath {
+  template <typename A>
+  static auto cast(auto x) {
+    return simd::cast<A>(x);
+  }
+  static auto sqrt(auto x) { return simd::sqrt(x); }
+  static auto where(auto mask, auto a, auto b) { return simd::where(mask, a, b); }
+  static auto raw(auto x) { return x.raw; }
+};
+
+}  // namespace opsmith::kernels
+
 namespace opsmith::ops {
 
 template <typename T>
@@ -17,7 +31,8 @@ void gaussian_random(const CpuContext& ctx, const GaussianRandomArgs<T>& args) {
     for (Index i = 0; i < kernels::kBatchSize<T>; i += 2 * kN) {
       const auto front = simd::load<kN>(bits + i);
       const auto back = simd::load<kN>(bits + i + kN);
-      const auto pair = kernels::box_muller<Acc<T>>(unzip<0>(front, back), unzip<1>(front, back));
+      const auto pair = kernels::box_muller<kernels::VectorMath, Acc<T>>(unzip<0>(front, back),
+                                                                         unzip<1>(front, back));
       simd::store(out + i, zip<0>(pair.first, pair.second) * spread + centre);
       simd::store(out + i + kN, zip<1>(pair.first, pair.second) * spread + centre);
     }

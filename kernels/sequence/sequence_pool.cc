@@ -25,7 +25,7 @@ void sequence_pool(const CpuContext& ctx, const SequencePoolArgs<T, I>& args) {
       using Tree = kernels::Pairwise<Kind, T>;
       const Tree tree(args.x.data() + args.x.size());
       for (Index first = 0; first < width; first += Tree::kStrip) {
-        const Index strip = kernels::least(Tree::kStrip, width - first);
+        const Index strip = least(Tree::kStrip, width - first);
         tree.columns(x + first, count, width, strip, [&](Index i, kernels::Vector<T> values) {
           kernels::store_up_to(out + first + i, values / divisor, strip - i);
         });

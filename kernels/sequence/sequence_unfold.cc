@@ -18,12 +18,12 @@ void sequence_unfold(const CpuContext& ctx, const SequenceUnfoldArgs<T, I>& args
       const Index stop = at + args.length;
       // Copies the rows of the window up to `limit`, given that row `origin` is at `source`.
       const auto copy = [&](Index limit, const In<T>& source, Index origin) {
-        const Index count = (kernels::least(limit, stop) - at) * width;
+        const Index count = (least(limit, stop) - at) * width;
         if (count <= 0) return;
         source ? kernels::copy_run(out, &source[(at - origin) * width], count)
                : kernels::clear_run(out, count);
         out += count;
-        at = kernels::least(limit, stop);
+        at = least(limit, stop);
       };
       copy(low, args.padding, low - args.before);
       copy(high, args.x, 0);

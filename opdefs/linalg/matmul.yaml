@@ -19,9 +19,9 @@ checks:
     message: the rows of `x` must be as long as the columns of `y`
 outputs:
   out: T[*broadcast(x.shape[:-2], y.shape[:-2]), *x.shape[-2:-1], *(y.shape[-1:] if y.rank > 1 else [])]
-kernel: [cpu]
+kernel: [cpu, cuda]
 grad_kernel:
-  devices: [cpu]
+  devices: [cpu, cuda]
   saves: [x, y]
 examples:
   - inputs: {x: [[1, 2], [3, 4]], y: [[5, 6], [7, 8]]}

@@ -28,9 +28,9 @@ checks:
 outputs:
   out: T[*rows, *cols]
 formula: reshape(reshape(x, [prod(rows), depth]) @ reshape(y, [depth, prod(cols)]), [*rows, *cols])
-kernel: [cpu]
+kernel: [cpu, cuda]
 grad_kernel:
-  devices: [cpu]
+  devices: [cpu, cuda]
   saves: [x, y]
 examples:
   - inputs: {x: [[[1, 2], [3, 4]]], y: [[1], [10], [100], [1000]]}

@@ -10,7 +10,7 @@ checks:
     message: the tensors must have one shape
 outputs:
   out: T[*xs[0].shape]
-kernel: [cpu]
+kernel: [cpu, cuda]
 grad_kernel:
-  devices: [cpu]
+  devices: [cpu, cuda]
   saves: []

@@ -17,4 +17,4 @@ checks:
   - std >= 0
 outputs:
   out: dtype[*shape]
-kernel: [cpu]
+kernel: [cpu, cuda]

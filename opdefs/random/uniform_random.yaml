@@ -17,4 +17,4 @@ checks:
   - low < high
 outputs:
   out: dtype[*shape]
-kernel: [cpu]
+kernel: [cpu, cuda]

@@ -21,7 +21,7 @@ checks:
 outputs:
   out: T[*(kept if keepdims else [x.shape[i] for i in range(x.rank) if i not in axes])]
 primitive: reduce
-kernel: [cpu]
+kernel: [cpu, cuda]
 grad:
   x: |
     chosen = cast(x == reshape(out, kept), acc(T))

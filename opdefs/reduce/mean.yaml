@@ -19,6 +19,6 @@ checks:
 outputs:
   out: T[*(kept if keepdims else [x.shape[i] for i in range(x.rank) if i not in axes])]
 primitive: reduce
-kernel: [cpu]
+kernel: [cpu, cuda]
 grad:
   x: reshape(out.grad, kept) / count

@@ -157,18 +157,17 @@ void Call::forget_dynamic_dims() {
 }
 
 const OpsmithKernel& Call::kernel(Place place) const {
-  const std::span kernels(op_->entry().kernels, op_->entry().kernel_count);
+  const auto kernels = op_->kernels(place.device);
   // From the end, where the floats are.
   for (std::size_t i = kernels.size(); i-- > 0;) {
-    if (kernels[i].dtypes == dtypes_ && kernels[i].device == place.device) return kernels[i];
+    if (kernels[i].dtypes == dtypes_) return kernels[i];
   }
   refuse_kernel(place);
 }
 
 void Call::refuse_kernel(Place place) const {
-  const std::span kernels(op_->entry().kernels, op_->entry().kernel_count);
   const auto describe = [&](int device, std::uint64_t dtypes) {
-    std::vector<std::string> parts{Place{static_cast<OpsmithDevice>(device)}.name()};
+    std::vector<std::string> parts{device == kOpsmithCpu ? "cpu" : "cuda"};
     for (const TypeVariable& type : op_->types()) {
       parts.push_back(cat(type.name, " = ", static_cast<DType>(dtypes & 0xffU)));
       dtypes >>= 8U;
@@ -176,8 +175,11 @@ void Call::refuse_kernel(Place place) const {
     return "(" + join(parts) + ")";
   };
   std::vector<std::string> existing;
-  for (const OpsmithKernel& kernel : kernels)
-    existing.push_back(describe(kernel.device, kernel.dtypes));
+  for (const OpsmithDevice device : {kOpsmithCpu, kOpsmithCuda}) {
+    for (const OpsmithKernel& kernel : op_->kernels(device)) {
+      existing.push_back(describe(device, kernel.dtypes));
+    }
+  }
   op_->refuse(op_->entry().where, "there is no kernel for ", describe(place.device, dtypes_),
               existing.empty() ? "" : "; there are kernels for ", join(existing));
 }

@@ -41,6 +41,25 @@ class Call {
   }
   void set_input(std::size_t slot, const OpsmithTensor& tensor) { add_input(slot, 1)[0] = tensor; }
 
+  // Says that the tensor of an input is in device memory. Without this it is the host's.
+  void set_resident(const OpsmithTensor& input, cuda::Usage& usage) {
+    const Resident resident{&input, &usage, residents_};
+    residents_ = arena_->copy(&resident, 1);
+  }
+
+  struct Resident {
+    const OpsmithTensor* input;
+    cuda::Usage* usage;  // Null for host data that is to be sent wherever the call runs.
+    const Resident* next;
+  };
+  const Resident* residents() const { return residents_; }
+
+  // For values that have no device of their own, such as a list in Python.
+  void set_portable(const OpsmithTensor& input) {
+    const Resident resident{&input, nullptr, residents_};
+    residents_ = arena_->copy(&resident, 1);
+  }
+
   // An attr left alone takes its default.
   void set_attr(std::size_t index, const OpsmithValue& value) {
     args_.attrs[index] = to_kernel_form(*op_, op_->attrs()[index], value, *arena_);
@@ -111,12 +130,15 @@ class Call {
   DType dtype_for(const TensorType& type, const OpsmithTensorInfo& info) const;
   [[gnu::noinline]] void check_mutated() const;
   bool can_write_directly(const OpsmithTensorInfo& info, const OpsmithTensor& target) const;
+  [[gnu::noinline]] int launch_on_cuda(const OpsmithKernel& kernel, OpsmithContext& raw,
+                                       cuda::Stream stream) const;
   [[gnu::noinline]] void run_staged(const DeviceContext& context);
 
   const Op* op_;
   Arena* arena_;
   OpsmithArgs args_;
   std::uint64_t dtypes_ = 0;  // As in OpsmithKernel.
+  const Resident* residents_ = nullptr;
   bool foreign_outputs_ = false;
 };
 

@@ -1,11 +1,12 @@
 // The second half of the call path: layouts, overlap and the launch.
 #include <algorithm>
-#include <vector>
+#include <list>
 
 #include "core/call.h"
 #include "core/fault.h"
 #include "core/layout.h"
 #include "core/registry.h"
+#include "core/tensor.h"
 
 namespace opsmith {
 namespace {
@@ -13,31 +14,27 @@ namespace {
 // Stands a dense, private tensor in for an argument during one launch.
 class Stand {
  public:
-  Stand(OpsmithTensor& argument, bool written)
+  Stand(OpsmithTensor& argument, bool written, const DeviceContext& context)
       : argument_(&argument),
         original_(argument),
-        memory_(memory::allocate(bytes_of(argument))),
+        dense_(dtype_of(argument), shape_of(argument), context),
         written_(written) {
-    argument.data = memory_.get();
+    argument.data = dense_.view().data;
     argument.strides = nullptr;
   }
-  Stand(Stand&&) = default;
-  ~Stand() {
-    if (memory_) *argument_ = original_;
-  }
+  Stand(const Stand&) = delete;
+  ~Stand() { *argument_ = original_; }
 
-  void copy_in(const OpsmithContext& context) const {
-    copy_elements(context, original_, *argument_);
-  }
+  void copy_in(const DeviceContext& context) const { context.copy(original_, *argument_); }
 
-  void copy_out(const OpsmithContext& context) const {
-    if (written_) copy_elements(context, *argument_, original_);
+  void copy_out(const DeviceContext& context) const {
+    if (written_) context.copy(*argument_, original_);
   }
 
  private:
   OpsmithTensor* argument_;
   OpsmithTensor original_;
-  memory::Block memory_;
+  Tensor dense_;
   bool written_;
 };
 
@@ -129,9 +126,7 @@ bool Call::can_write_directly(const OpsmithTensorInfo& info, const OpsmithTensor
 
 void Call::run_staged(const DeviceContext& context) {
   const OpsmithKernel& chosen = kernel(context.place());
-  FaultLog faults;
-  const OpsmithContext raw = context.raw(&faults);
-  std::vector<Stand> stands;
+  std::list<Stand> stands;
   for (std::size_t slot = 0; slot < op_->inputs().size(); ++slot) {
     const OpsmithTensorInfo& info = op_->inputs()[slot];
     for (OpsmithTensor& tensor : input(slot)) {
@@ -139,16 +134,17 @@ void Call::run_staged(const DeviceContext& context) {
           !op_->reads(slot, ~std::uint64_t{0})) {
         continue;
       }
-      stands.emplace_back(tensor, info.mutated).copy_in(raw);
+      stands.emplace_back(tensor, info.mutated, context).copy_in(context);
     }
   }
   for (std::size_t slot = 0; slot < op_->outputs().size() && foreign_outputs_; ++slot) {
     for (OpsmithTensor& tensor : output(slot)) {
-      if (!can_write_directly(op_->outputs()[slot], tensor)) stands.emplace_back(tensor, true);
+      if (!can_write_directly(op_->outputs()[slot], tensor))
+        stands.emplace_back(tensor, true, context);
     }
   }
   launch(chosen, context);
-  for (const Stand& stand : stands) stand.copy_out(raw);
+  for (const Stand& stand : stands) stand.copy_out(context);
 }
 
 int call_from_kernel(const OpsmithContext* context, const OpsmithOp* entry,
@@ -174,7 +170,9 @@ int call_from_kernel(const OpsmithContext* context, const OpsmithOp* entry,
         call.bind_output(slot, item, items[item]);
       }
     }
-    call.run(DeviceContext({static_cast<OpsmithDevice>(context->device)}, context->threads));
+    call.run(context->cuda == nullptr
+                 ? DeviceContext({}, context->threads)
+                 : DeviceContext(cuda::Stream{context->cuda->index, context->stream}));
   });
 }
 
@@ -194,13 +192,19 @@ void Call::check_decided() const {
   }
 }
 
+int Call::launch_on_cuda(const OpsmithKernel& kernel, OpsmithContext& raw,
+                         cuda::Stream stream) const {
+  const cuda::KernelScope scope(raw, stream, &op_->entry(), op_->mutates());
+  return kernel.run(&raw, &args_);
+}
+
 void Call::launch(const OpsmithKernel& kernel, const DeviceContext& context) const {
   FaultLog faults;
-  const OpsmithContext raw = context.raw(&faults);
+  OpsmithContext raw = context.raw(&faults);
   if (args_.dynamic_dims != nullptr) restore_bounds();
-  if (kernel.run(&raw, &args_) != 0 || faults.failed()) {
-    faults.raise(*op_, args_);
-  }
+  const int status =
+      context.is_cuda() ? launch_on_cuda(kernel, raw, context.stream()) : kernel.run(&raw, &args_);
+  if (status != 0 || faults.failed()) faults.raise(*op_, args_);
   if (args_.dynamic_dims != nullptr) check_decided();
 }
 

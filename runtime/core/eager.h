@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/call.h"
+#include "core/placement.h"
 #include "core/tensor.h"
 
 namespace opsmith {
@@ -15,7 +16,7 @@ namespace opsmith {
 using Tensors = std::vector<Tensor>;
 
 // Runs an op, and returns all of its outputs, the intermediate ones too. A `view_of` output shares
-// the memory of an input that is dense.
+// the memory of an input that is dense. Inputs on a GPU take the call there: see Placement.
 std::vector<Tensors> call(const Op& op, std::span<const Tensors> inputs,
                           const AttributeMap& attrs = {},
                           const DeviceContext& context = DeviceContext());
@@ -28,13 +29,14 @@ std::vector<Tensors> vjp(const Op& op, std::span<const Tensors> inputs,
 
 // The same, for a call whose inputs and attrs are set.
 std::vector<Tensors> vjp(Call& forward, std::span<const Tensors> output_grads,
-                         const DeviceContext& context);
+                         const DeviceContext& requested);
 
 // Gives `tensors`, which must outlive the call, to one input.
 void bind_input(Call& call, std::size_t slot, Span<Tensor> tensors);
 
 // After `infer`: new tensors for one output, which the call will write.
-Tensors allocate_output(Call& call, std::size_t slot);
+Tensors allocate_output(Call& call, std::size_t slot,
+                        const DeviceContext& context = DeviceContext());
 
 // After `run`: gives the tensor that was allocated for a dynamic output its real shape.
 void settle_output(Call& call, std::size_t slot, Tensor& tensor);
@@ -65,12 +67,15 @@ struct Eager {
         return tensors.begin()[viewed]->reshaped(shape_of(call.output(0)[0]));
       }
     }
-    [[maybe_unused]] std::size_t slot = 0;
-    std::tuple<Held<Results>...> held{allocate<Held<Results>>(call, slot++)...};
-    call.run(DeviceContext());
+    const Placement placement(call, DeviceContext());
+    std::size_t slot = 0;
+    [[maybe_unused]] const auto next = [&] { return slot++; };
+    std::tuple<Held<Results>...> held{
+        allocate<Held<Results>>(call, next(), placement.context())...};
+    call.run(placement.context());
     if (op.has_dynamic_dims()) {
       slot = 0;
-      std::apply([&](auto&... results) { (settle(call, slot++, results), ...); }, held);
+      std::apply([&](auto&... results) { (settle(call, next(), results), ...); }, held);
     }
     auto visible = std::apply(
         [](auto&... results) { return std::tuple_cat(keep<Results>(std::move(results))...); },
@@ -103,13 +108,13 @@ struct Eager {
   }
 
   template <typename Result>
-  static Result allocate(Call& call, std::size_t slot) {
+  static Result allocate(Call& call, std::size_t slot, const DeviceContext& context) {
     if constexpr (std::is_same_v<Result, Tensors>) {
-      return allocate_output(call, slot);
+      return allocate_output(call, slot, context);
     } else {
       if (call.output(slot).empty()) return {};
       OpsmithTensor& output = call.output(slot)[0];
-      Tensor tensor(dtype_of(output), shape_of(output));
+      Tensor tensor(dtype_of(output), shape_of(output), context);
       output.data = tensor.view().data;
       return tensor;
     }

@@ -64,4 +64,9 @@ void FaultLog::raise(const Op& op, const OpsmithArgs& args) const {
             note_ != nullptr ? cat(": ", note_) : "");
 }
 
+void FaultLog::raise(const OpsmithOp& op) const {
+  throw RuleError(cat(op.name, ": ", message_, note_ != nullptr ? cat(": ", note_) : ""),
+                  where_ != nullptr ? where_ : op.where);
+}
+
 }  // namespace opsmith

@@ -21,6 +21,9 @@ class FaultLog : public OpsmithReporter {
   // Throws a CheckError: "op: message  [file:line]".
   [[noreturn]] void raise(const Op& op, const OpsmithArgs& args) const;
 
+  // The same, once the call's arguments are gone.
+  [[noreturn]] void raise(const OpsmithOp& op) const;
+
  private:
   static void record(OpsmithReporter* self, const OpsmithFault* fault) noexcept;
 
@@ -37,6 +40,8 @@ int serve(const OpsmithContext& context, const Body& body) noexcept {
   try {
     body();
     return 0;
+  } catch (const Reported&) {
+    return 1;
   } catch (const std::bad_alloc&) {
     report(context.reporter, {"there is not enough memory"});
   } catch (const RuleError& error) {

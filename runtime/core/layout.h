@@ -33,6 +33,22 @@ inline Index count_elements(Span<Index> shape) {
   return unknown ? OPSMITH_UNKNOWN : empty ? 0 : product;
 }
 
+// What shapes that are known to agree broadcast to.
+class Broadcast {
+ public:
+  void include(Span<Index> shape) {
+    for (; rank_ < shape.size(); ++rank_) dims_[OPSMITH_MAX_RANK - 1 - rank_] = 1;
+    Index* dim = dims_ + OPSMITH_MAX_RANK - shape.size();
+    for (const Index own : shape) *dim = *dim == 1 ? own : *dim, ++dim;
+  }
+
+  Span<Index> dims() const { return {dims_ + OPSMITH_MAX_RANK - rank_, rank_}; }
+
+ private:
+  Index dims_[OPSMITH_MAX_RANK] = {};
+  Index rank_ = 0;
+};
+
 // Whether `strides` are those of a dense, row-major tensor.
 bool is_dense(Span<Index> shape, const Index* strides);
 

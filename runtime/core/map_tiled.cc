@@ -97,18 +97,11 @@ class TiledPass {
 
  private:
   Span<Index> broadcast_shape() {
-    const auto operands = std::span(map_.operands, map_.operand_count);
-    int rank = 0;
-    for (const auto& operand : operands)
-      rank = std::max(rank, is_active(operand) ? operand.tensor->rank : 0);
-    const std::span<Index> shape = arena_.allocate<Index>(rank);
-    std::ranges::fill(shape, 1);
-    for (const OpsmithMapOperand& operand : operands) {
-      if (!is_active(operand)) continue;
-      Index* dim = shape.data() + rank - operand.tensor->rank;
-      for (const Index own : shape_of(*operand.tensor)) *dim = *dim == 1 ? own : *dim, ++dim;
+    Broadcast shape;
+    for (const OpsmithMapOperand& operand : std::span(map_.operands, map_.operand_count)) {
+      if (is_active(operand)) shape.include(shape_of(*operand.tensor));
     }
-    return shape;
+    return {arena_.copy(shape.dims().data(), shape.dims().size()), shape.dims().size()};
   }
 
   std::span<Track> find_tracks() {

@@ -84,6 +84,9 @@ Op::Op(const OpsmithOp& entry, std::string library) : entry_(entry), library_(st
       types_[variable].inputs.push_back(static_cast<int>(input_types_.size() - 1));
   }
   for (const OpsmithTensorInfo& output : outputs_) output_types_.push_back(resolve(output));
+  while (entry.cuda_kernels != nullptr && entry.cuda_kernels[cuda_kernel_count_].run != nullptr) {
+    ++cuda_kernel_count_;
+  }
   mutates_ = std::ranges::any_of(inputs_, &OpsmithTensorInfo::mutated);
   has_dynamic_dims_ = std::ranges::any_of(outputs_, &OpsmithTensorInfo::dynamic);
   if (outputs_.size() == 1 && outputs_[0].view_of != nullptr) {

@@ -54,6 +54,10 @@ class Op {
   const std::vector<std::string>& checks() const { return checks_; }
   const TensorType& input_type(std::size_t slot) const { return input_types_[slot]; }
   const TensorType& output_type(std::size_t slot) const { return output_types_[slot]; }
+  std::span<const OpsmithKernel> kernels(OpsmithDevice device) const {
+    return device == kOpsmithCpu ? std::span(entry_.kernels, entry_.kernel_count)
+                                 : std::span(entry_.cuda_kernels, cuda_kernel_count_);
+  }
   bool mutates() const { return mutates_; }
   bool has_dynamic_dims() const { return has_dynamic_dims_; }
   // The input that the output's `view_of` names, or -1.
@@ -103,6 +107,7 @@ class Op {
   std::vector<std::string> checks_;
   std::vector<TensorType> input_types_;
   std::vector<TensorType> output_types_;
+  int cuda_kernel_count_ = 0;
   bool mutates_ = false;
   bool has_dynamic_dims_ = false;
   int view_source_ = -1;

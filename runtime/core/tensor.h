@@ -6,6 +6,7 @@
 #include <functional>
 #include <utility>
 
+#include "core/device_context.h"
 #include "core/dtypes.h"
 #include "core/error.h"
 #include "core/layout.h"
@@ -20,9 +21,15 @@ class Tensor {
 
   // Dense and uninitialised.
   Tensor(DType dtype, Span<Index> shape);
+  Tensor(DType dtype, Span<Index> shape, const DeviceContext& context);
 
   // Views memory that belongs to something else. `release` runs once no tensor uses it.
   Tensor(const OpsmithTensor& view, bool read_only, std::function<void()> release);
+
+  // The same for device memory, which is ready for work on `stream`. If that is the lender's own
+  // stream, it is made to wait for ours; otherwise `release` waits until the work is done.
+  Tensor(const OpsmithTensor& view, bool read_only, std::function<void()> release,
+         cuda::Stream stream, bool is_lenders);
 
   template <typename T>
   static Tensor from(Span<Index> shape, Span<T> values) {
@@ -33,8 +40,9 @@ class Tensor {
     return tensor;
   }
 
-  // A dense copy of any view.
-  static Tensor copy_of(const OpsmithTensor& view);
+  // A dense copy of any view, on the context's device. The view is of host memory, or of `source`.
+  static Tensor copy_of(const OpsmithTensor& view, const DeviceContext& context = DeviceContext(),
+                        Place source = {});
 
   bool defined() const { return data_ != nullptr; }
   DType dtype() const { return dtype_; }
@@ -43,10 +51,31 @@ class Tensor {
   Span<Index> shape() const { return {shape_.data(), rank_}; }
   bool dense() const { return dense_; }
   bool read_only() const { return read_only_; }
-  Tensor clone() const { return copy_of(view()); }
+  Tensor clone() const { return copy_of(view(), context(), place()); }
+
+  Place place() const {
+    return usage_ == nullptr ? Place() : Place{kOpsmithCuda, usage_->last().device};
+  }
+
+  // This tensor if it is there already, or else a dense copy. One to the CPU waits for the device.
+  Tensor to(Place target) const;
+
+  // Call it before work on the tensor is given to `context`, which then waits for its earlier work.
+  void use_on(const DeviceContext& context) const {
+    if (usage_ != nullptr) usage_->move_to(context.stream().handle);
+  }
+
+  // Where work on this tensor alone goes. It has been readied for use there.
+  DeviceContext context() const;
+
+  // Null on the CPU.
+  cuda::Usage* usage() const { return usage_; }
 
   // Shares the first elements of a dense tensor, as many as `shape` has.
   Tensor reshaped(Span<Index> shape) const;
+
+  // Shares the elements, with the axes in the opposite order.
+  Tensor transposed() const;
 
   // The first element, if T is the tensor's dtype.
   template <typename T>
@@ -56,10 +85,11 @@ class Tensor {
     return static_cast<T*>(data_);
   }
 
-  // All elements of a dense tensor.
+  // All elements of a dense tensor on the CPU.
   template <typename T>
   std::span<T> values() const {
     enforce(dense_, "the tensor is not dense; clone it first");
+    enforce(usage_ == nullptr, "the tensor is on a GPU; use its `to` first");
     return {data<T>(), static_cast<std::size_t>(size_)};
   }
 
@@ -101,8 +131,10 @@ class Tensor {
   };
 
   void set_shape(Span<Index> shape);
+  void set_view(const OpsmithTensor& view);
 
   Reference owner_;
+  cuda::Usage* usage_ = nullptr;  // Within the owner.
   void* data_ = nullptr;
   Index size_ = 0;
   DType dtype_ = DType::kFloat32;

@@ -10,6 +10,8 @@ target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 get_target_property(eigen_include Eigen3::Eigen INTERFACE_INCLUDE_DIRECTORIES)
 set_source_files_properties(binding/module.cc PROPERTIES
                             COMPILE_DEFINITIONS OPSMITH_EIGEN_INCLUDE="${eigen_include}")
+set_source_files_properties(binding/cuda.cc PROPERTIES
+                            COMPILE_DEFINITIONS OPSMITH_CUDA_COMPILER="${OPSMITH_CUDA_COMPILER}")
 opsmith_set_flags(_core)
 
 install(TARGETS _core LIBRARY DESTINATION opsmith)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from opsmith_codegen.emit.target import Target
 from opsmith_codegen.model import Attr, Constant, Spec, Tensor
 from opsmith_codegen.sizes.expr import Type
 
@@ -31,7 +32,8 @@ _OURS = """
     args ctx raw s at row kN std simd sizes ops opsmith entries Api Eager Tensor Acc Index Int
     Ints Dim Dims Input Lazy Span Text Scalar Optional DType Half BFloat16 In Out InList OutList
     RawArgs CpuContext Shapes Temporary Uniform ValueCheck Reduction OpsmithTensor kAnyDim
-    kAnyDims kIsOneOf kDTypeNames kDType sdk
+    kAnyDims kIsOneOf kDTypeNames kDType sdk cuda CudaContext Context threadIdx blockIdx blockDim
+    gridDim warpSize
 """
 RESERVED = frozenset((_KEYWORDS + _MACROS + _OURS).split())
 
@@ -130,8 +132,8 @@ def args_type(spec: Spec) -> str:
     return templated(args_name(spec), type_parameters(spec))
 
 
-def kernel_signature(spec: Spec) -> str:
-    parameters = f"const CpuContext& ctx, const {args_type(spec)}& args"
+def kernel_signature(spec: Spec, target: Target) -> str:
+    parameters = f"const {target.context}& ctx, const {args_type(spec)}& args"
     return f"{template_head(spec)}void {identifier(spec.name)}({parameters})"
 
 

@@ -1,4 +1,4 @@
-"""The body of a formula's CPU kernel: its temporaries, views, calls and fused stages."""
+"""The body of a formula's kernel: its temporaries, views, calls and fused stages."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from opsmith_codegen.emit import cpp
 from opsmith_codegen.emit.cpp_rows import by_rows
 from opsmith_codegen.emit.cpp_stage import StageWriter, elementwise
 from opsmith_codegen.emit.cpp_values import Values, element_type, predicate
+from opsmith_codegen.emit.target import Target
 from opsmith_codegen.formula.expressions import Names
 from opsmith_codegen.formula.plan import Buffer, Call, Fused, Place, Stage
 from opsmith_codegen.model import Spec
@@ -20,30 +21,38 @@ from opsmith_codegen.sizes.text import show
 
 
 class FormulaWriter:
-    """`first_size` is where this variant's sizes begin among those of the call."""
+    """`exported` says where each size is among those of the call. All devices add to one."""
 
     def __init__(
-        self, spec: Spec, variant: Variant, first_size: int, entry: Callable[[Op], str]
+        self,
+        spec: Spec,
+        variant: Variant,
+        target: Target,
+        exported: Callable[[Expr], int],
+        entry: Callable[[Op], str],
     ) -> None:
         self._spec = spec
         self._plan = variant.plan
-        self._first_size = first_size
+        self._target = target
+        self._exported = exported
         self._entry = entry
         self._names = Names([*cpp.RESERVED, *cpp.type_parameters(spec)])
         self._temporaries: dict[Buffer, str] = {}
         self._views: dict[Place, str] = {}
         self._setup: list[str] = []
         self._declarations: list[str] = []
-        self.sizes: dict[Expr, str] = {}
+        self._sizes: dict[Expr, str] = {}
 
     def size(self, value: Expr) -> str:
         if isinstance(value.value, bool | int | float):
             return cpp.number(value.value)
-        if value.op == "attr" and value.type in (INT, FLOAT, BOOL):
+        is_field = value.op == "attr" and value.type in (INT, FLOAT, BOOL)
+        # A GPU's kernel cannot capture `args`.
+        if is_field and self._target.is_host:
             return f"args.{cpp.identifier(value.name)}"
         if value is build.EMPTY:
             return "Span<Index>()"
-        if value not in self.sizes:
+        if value not in self._sizes:
             is_named = value.op in ("dim", "let", "attr")
             hint = (
                 cpp.identifier(value.name)
@@ -52,14 +61,12 @@ class FormulaWriter:
                 if value.type == INTS
                 else "size"
             )
-            name = self.sizes[value] = self._names.fresh(hint, outlives_scope=True)
-            index = self._first_size + len(self.sizes) - 1
+            name = self._sizes[value] = self._names.fresh(hint, outlives_scope=True)
             note = "" if is_named else f"  // {cpp.comment(show(value))[:48]}"
             kind = cpp.size_type(value.type, "Index")
-            self._declarations.append(
-                f"const auto {name} = args.raw.template size<{kind}>({index});{note}"
-            )
-        return self.sizes[value]
+            source = hint if is_field else f"raw.template size<{kind}>({self._exported(value)})"
+            self._declarations.append(f"const auto {name} = args.{source};{note}")
+        return self._sizes[value]
 
     def _wanted(self, results: Collection[str]) -> str | None:
         """The test for whether any of these results is wanted. None if one surely is."""
@@ -130,9 +137,11 @@ class FormulaWriter:
     def _fused(self, stage: Fused) -> list[str]:
         values = Values(
             self._spec,
+            self._target,
             self._plan.graph,
             self._names,
             self.size,
+            self._plan.places.__getitem__,
             lambda leaf: self.place(self._plan.places[leaf]),
         )
         may_be_unwanted = any(tensor.on_request for tensor in self._spec.outputs)
@@ -155,8 +164,10 @@ class FormulaWriter:
         last_use = {
             p.buffer: stage for stage in plan.stages for p in plan.reads[stage] + stage.targets
         }
-        by_kernel = [self._spec.kernel_covers("cpu", binding) for binding in self._spec.bindings]
+        by_kernel = self._spec.coverage(self._target.device)
         for index, stage in enumerate(plan.stages):
+            if index == plan.checking and all(by_kernel):
+                break
             if index == plan.checking and any(by_kernel):
                 lines.append(f"if constexpr ({predicate(self._spec, by_kernel)}) return;")
             buffers = list(

@@ -8,7 +8,7 @@ from opsmith_codegen.emit import cpp
 from opsmith_codegen.emit.cpp_stage import StageWriter, fused_nodes
 from opsmith_codegen.emit.cpp_values import element_type, is_uniform
 from opsmith_codegen.formula.expressions import ATOM, Text
-from opsmith_codegen.formula.graph import Node, cost_of, is_leaf, walk
+from opsmith_codegen.formula.graph import Column, Node, cost_of, is_leaf, walk
 from opsmith_codegen.formula.pieces import fill, pieces_of
 from opsmith_codegen.formula.plan import Store
 from opsmith_codegen.formula.rows import Loop, is_move, loop_operands, schedule, varies
@@ -25,9 +25,15 @@ class _RowWriter:
         self.body: list[str] = []
         self.per_row: dict[Node, Text] = {}
         self.vectors: list[Node] = []
+        self.along: dict[str, None] = {}
+        """The element types of the tensors that lie along the rows."""
+        self.extents: set[Expr] = set()
         self._rows: dict[tuple[Node, Expr, bool], str] = {}
 
-    def _extent(self, extent: Expr) -> str:
+    def _extent(self, extent: Expr, dtype: Column | None = None) -> str:
+        self.extents.add(extent)
+        if dtype and extent is not ONE:
+            self.along[element_type(self.values.spec, dtype)] = None
         return ".per_row()" if extent is ONE else f".along({self.values.size(extent)})"
 
     def row(self, node: Node, extent: Expr, is_cache: bool = False) -> str:
@@ -39,7 +45,8 @@ class _RowWriter:
             if is_cache:
                 argument = f"sdk::cache<{element}>({values.size(extent)})"
             elif is_leaf(node):
-                argument = f"sdk::reads({values.view(node)}){self._extent(extent)}"
+                stored = values.place(node).buffer.dtype
+                argument = f"sdk::reads({values.view(node)}){self._extent(extent, stored)}"
             else:
                 argument = f"sdk::scratch<{element}>(){self._extent(extent)}"
             self._rows[key] = self.writer.operand(values.graph.names.get(node), argument)
@@ -108,7 +115,8 @@ class _RowWriter:
 
     def _stores(self, loop: Loop, known: dict[Node, Text], lines: list[str], at: str) -> None:
         def cursor(store: Store) -> str:
-            return self.writer.target(store, self._extent(loop.extent))
+            assert store.target
+            return self.writer.target(store, self._extent(loop.extent, store.target.buffer.dtype))
 
         for node, text in zip(loop.fills, self.values.write(loop.fills, known, lines), strict=True):
             lines.append(f"{self._own_row(node)}.store({at}, {text});")
@@ -119,9 +127,9 @@ class _RowWriter:
         work = sum(map(cost_of, walk(loop.roots, loop_operands))) / len(loop.reductions)
         chains = 1 if work > 12 else 2 if work > 6 or len(loop.reductions) > 2 else 4
         name = self.values.names.fresh(f"row_{node.data.name}")
-        self.body.append(
-            f"sdk::{cpp.camel(node.data.name)}<{self.values.vector(node.dtype)}, {chains}> {name};"
-        )
+        target = self.values.target
+        arguments = self.values.vector(node.dtype) + f", {chains}" * target.is_host
+        self.body.append(f"{target.passes}::{cpp.camel(node.data.name)}<{arguments}> {name};")
         return name
 
     def loop(self, loop: Loop) -> None:
@@ -189,7 +197,10 @@ class _RowWriter:
 
 def by_rows(writer: StageWriter) -> list[str]:
     rows = _RowWriter(writer)
-    for step in schedule(writer.values.graph, writer.stage):
+    values = writer.values
+    # On a GPU it is quicker to compute a value again than to keep it.
+    planned = schedule(values.graph, writer.stage, keeps_values=values.target.is_host)
+    for step in planned:
         if isinstance(step, Loop):
             rows.loop(step)
         else:
@@ -204,4 +215,11 @@ def by_rows(writer: StageWriter) -> list[str]:
         writer.values.size(writer.stage.shape.expr),
         f"{{.steps = {steps}, .reductions = {reductions}}}",
     ]
-    return writer.finish("rows", leading, ["auto& row"], rows.body, rows.vectors)
+    if values.target.is_host:
+        return writer.finish("rows", leading, ["auto& row"], rows.body, rows.vectors)
+    # The host must know every extent, to tell whether all are whole vectors.
+    for index, step in enumerate(planned):
+        if isinstance(step, Loop) and step.extent not in (ONE, *rows.extents):
+            writer.operands[f"/*extent {index}*/"] = f"sdk::spans({values.size(step.extent)})"
+    along = list(rows.along) or ["float"]
+    return writer.launch(cpp.templated("rows", along), leading, ["auto& row"], rows.body)

@@ -13,6 +13,8 @@ from opsmith_codegen.formula.graph import POINTWISE, Node, cost_of, is_leaf, ope
 from opsmith_codegen.formula.plan import Fused, Place, Store
 from opsmith_codegen.sizes.text import show
 
+_COSTLY_START = 10
+
 
 def fused_nodes(roots: Sequence[Node]) -> list[Node]:
     """The nodes that vary within a stage, and the uniform ones that those use directly."""
@@ -89,9 +91,36 @@ class StageWriter:
         )
         name = values.names.fresh("check")
         arguments = ["ctx", f"{{{rule}}}", cpp.string(guard.name), f"{{{', '.join(details)}}}"]
-        values.prologue.append(cpp.listing(f"ValueCheck {name}(", arguments, ");"))
+        kind = "ValueCheck" if values.target.is_host else "const cuda::ValueCheck"
+        values.on_host.append(cpp.listing(f"{kind} {name}(", arguments, ");"))
         self._checks.append(name)
         return name
+
+    def launch(
+        self, function: str, leading: list[str], parameters: list[str], body: list[str]
+    ) -> list[str]:
+        """As `finish`, for CUDA."""
+        head = cpp.listing(
+            "pass.each([&](", [*parameters, *(f"auto& {name}" for name in self.operands)], ")", 10
+        )
+        lanes = ["constexpr int kN = decltype(pass)::kLanes;"]
+        prologue = self.values.prologue
+        kernel = [*(lanes if prologue else []), *prologue, *cpp.block(head, body, ");")]
+        arguments = [
+            ", ".join(["ctx", *leading]),
+            "\n".join(cpp.block("[=] __device__(auto pass)", kernel)),
+            self._operand_list(),
+        ]
+        return [
+            *self.values.on_host,
+            f"cuda::{function}(",
+            *cpp.indented([",\n".join(arguments)], 4),
+            *(["cuda::ValueCheck::finish(ctx);"] if self._checks else []),
+        ]
+
+    def _operand_list(self) -> str:
+        listed = cpp.listing("", list(self.operands.values()), ");", 8)
+        return listed.lstrip("\n").replace("    ", "")
 
     def finish(
         self,
@@ -115,7 +144,7 @@ class StageWriter:
         arguments = [
             ", ".join(["ctx", *leading, f"/*cost=*/{max(1, (cost + len(self.operands)) // 3)}"]),
             "\n".join(cpp.block(head, body)),
-            cpp.listing("", list(self.operands.values()), ");", 8).lstrip("\n").replace("    ", ""),
+            self._operand_list(),
         ]
         call = [f"sdk::{function}<kN>(", *cpp.indented([",\n".join(arguments)], 4)]
         return [
@@ -157,4 +186,7 @@ def elementwise(writer: StageWriter) -> list[str]:
         and any(s.is_summed for s in stage.stores)
     ):
         writer.operands["/*extent*/"] = f"sdk::spans(sdk::Extent({values.size(stage.shape.expr)}))"
-    return writer.finish("map", [], [], body, nodes)
+    if values.target.is_host:
+        return writer.finish("map", [], [], body, nodes)
+    is_costly = values.start_cost >= _COSTLY_START
+    return writer.launch("map</*kCostlyStart=*/true>" if is_costly else "map", [], [], body)

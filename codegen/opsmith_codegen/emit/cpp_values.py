@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from opsmith_codegen.emit import cpp
+from opsmith_codegen.emit.target import Target
 from opsmith_codegen.formula.expressions import ATOM, SYMBOLS, Names, Text, operation, write_nodes
-from opsmith_codegen.formula.graph import Column, Graph, Node, is_leaf, operands, walk
+from opsmith_codegen.formula.graph import Column, Graph, Node, cost_of, is_leaf, operands, walk
+from opsmith_codegen.formula.plan import Place
 from opsmith_codegen.formula.typing_rules import computed, is_float, plain
 from opsmith_codegen.model import Spec
 from opsmith_codegen.sizes.expr import Expr
@@ -60,15 +62,25 @@ class Values:
     """Spells the nodes of one stage. Uniform ones are computed ahead of it, into `prologue`."""
 
     spec: Spec
+    target: Target
     graph: Graph
     names: Names
     size: Callable[[Expr], str]
+    place: Callable[[Node], Place]
     view: Callable[[Node], str]
     prologue: list[str] = field(default_factory=list)
+    on_host: list[str] = field(default_factory=list)
+    """What comes before the launch. The prologue of a GPU's kernel is run by each of its threads."""
+    start_cost: int = 0
+    """Of the part of the prologue that needs a tensor's data."""
     known: dict[Node, Text] = field(default_factory=dict)
     """The uniform values, as vectors of the stage."""
     _aliases: dict[Column, str] = field(default_factory=dict)
     _uniform: dict[Node, Text] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.target.is_host:
+            self.on_host = self.prologue
 
     def vector(self, column: Column) -> str:
         column = computed(column)
@@ -76,7 +88,7 @@ class Values:
             hint = "Real" if is_float(column[-1]) else "Mask" if column[-1] == "bool" else "Whole"
             name = self._aliases[column] = self.names.fresh(hint)
             self.prologue.append(
-                f"using {name} = simd::Vec<{element_type(self.spec, column)}, kN>;"
+                f"using {name} = {self.target.vectors}::Vec<{element_type(self.spec, column)}, kN>;"
             )
         return self._aliases[column]
 
@@ -111,15 +123,37 @@ class Values:
                     node, size.data.name if size.data.op in ("attr", "dim", "let") else "v"
                 )
             else:
-                leaves = [n for n in walk([node], operands) if is_leaf(n)]
-                self._uniform |= {
-                    leaf: (f"sdk::uniform({self.view(leaf)})", ATOM) for leaf in leaves
-                }
-                ((text, _),) = write_nodes(
-                    [node], self._uniform, self._spell_uniform, self.define(self.prologue)
-                )
-            splat = f"sdk::splat<{self.vector(node.dtype)}>({text})"
+                text = self._uniform_text(node)
+            splat = f"{self.target.passes}::splat<{self.vector(node.dtype)}>({text})"
             self.known[node] = (self.define(self.prologue)(node, splat), ATOM)
+
+    def _uniform_text(self, node: Node) -> str:
+        def reads_data(value: Node) -> bool:
+            return any(map(is_leaf, walk([value], operands)))
+
+        def define(value: Node, text: str) -> str:
+            return self.define(self.prologue if reads_data(value) else self.on_host)(value, text)
+
+        def write(value: Node) -> str:
+            return write_nodes([value], self._uniform, self._spell_uniform, define)[0][0]
+
+        nodes = [n for n in walk([node], operands) if n not in self._uniform]
+        for leaf in filter(is_leaf, nodes):
+            self._uniform[leaf] = (self._single(leaf), ATOM)
+        if not self.target.is_host:
+            # The host works out all that it can, once.
+            on_device = list(filter(reads_data, nodes))
+            self.start_cost += sum(cost_of(n) for n in on_device if not is_leaf(n))
+            for value in dict.fromkeys([*(a for n in on_device for a in operands(n)), node]):
+                if value not in self._uniform and value.args and not reads_data(value):
+                    text = write(value)
+                    self._uniform.setdefault(value, (define(value, text), ATOM))
+        return write(node)
+
+    def _single(self, leaf: Node) -> str:
+        if self.target.is_host:
+            return f"sdk::uniform({self.view(leaf)})"
+        return f"{self.define(self.on_host)(leaf, f'cuda::single(ctx, {self.view(leaf)})')}.load()"
 
     def _literal(self, node: Node, vector: str) -> Text:
         if node.op == "flag":
@@ -127,10 +161,12 @@ class Values:
         is_safe = abs(node.data) < (3e38 if isinstance(node.data, float) else 128) and (
             node.data >= 0 or "uint8" not in plain(node.dtype)
         )
-        return f"{vector if is_safe else f'sdk::splat<{vector}>'}({cpp.number(node.data)})", ATOM
+        make = vector if is_safe else f"{self.target.passes}::splat<{vector}>"
+        return f"{make}({cpp.number(node.data)})", ATOM
 
     def _spell_uniform(self, node: Node, args: list[Text]) -> Text:
-        vector = f"Uniform<{element_type(self.spec, computed(node.dtype))}>"
+        space = "" if self.target.is_host else "cuda::"
+        vector = f"{space}Uniform<{element_type(self.spec, computed(node.dtype))}>"
         if node.op == "size":
             return f"{vector}({self.size(node.data)})", ATOM
         return (
@@ -141,13 +177,14 @@ class Values:
         if node.op in ("convert", "cast"):
             column = node.dtype if node.op == "cast" else computed(node.dtype)
             if node.op == "cast" or column != computed(node.args[0].dtype):
-                return f"simd::cast<{element_type(self.spec, column)}>({args[0][0]})", ATOM
+                element = element_type(self.spec, column)
+                return f"{self.target.vectors}::cast<{element}>({args[0][0]})", ATOM
         if node.op != "apply":
             return args[0]
         name = node.data.name
         if name in SYMBOLS and name not in _NOT_OPERATORS:
             return operation(SYMBOLS[name], args)
-        return f"simd::{name}({', '.join(text for text, _ in args)})", ATOM
+        return f"{self.target.vectors}::{name}({', '.join(text for text, _ in args)})", ATOM
 
     def write(self, roots: Sequence[Node], known: dict[Node, Text], lines: list[str]) -> list[str]:
         """The text of each root. Shared values are defined in `lines`, and added to `known`."""

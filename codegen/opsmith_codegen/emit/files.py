@@ -14,9 +14,10 @@ from opsmith_codegen.op import Op
 
 
 def _op_runtime_files(op: Op, library: Library) -> dict[str, str]:
+    sources = registration.registration(op, library)
     files = {
         f"ops/{op.name}.h": header.header(op),
-        f"ops/{op.name}.cc": registration.registration(op, library),
+        **{f"ops/{op.name}{suffix}": text for suffix, text in sources.items()},
     }
     return files if op.spec.is_control else files | {f"python/_{op.name}.py": python.module(op)}
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from opsmith_codegen.diagnostics import Position
 from opsmith_codegen.emit import cpp, registration
+from opsmith_codegen.emit.target import TARGETS, Target
 from opsmith_codegen.library import Library
 from opsmith_codegen.op import Op
 
@@ -17,8 +18,8 @@ class Outline:
     summary: str
     family: tuple[str, ...]
     """The names of the op and its grad ops."""
-    kernels: dict[str, str]
-    """The signature of each kernel that the spec promises."""
+    kernels: dict[Target, dict[str, str]]
+    """For each device that it has a source for, the signature of each kernel that it promises."""
     imports: dict[str, int]
     """The version of each built-in op that it calls."""
     is_control: bool
@@ -32,7 +33,13 @@ def outline(op: Op, library: Library) -> Outline:
         summary=" ".join(op.spec.doc.split("\n\n")[0].split()),
         family=tuple(member.name for member in op.family),
         kernels={
-            m.name: cpp.kernel_signature(m.spec) for m in op.family if "cpu" in m.spec.kernels
+            target: {
+                m.name: cpp.kernel_signature(m.spec, target)
+                for m in op.family
+                if target.device in m.spec.kernels
+            }
+            for target in TARGETS
+            if target.is_host or any(m.runs_on(target.device) for m in op.family)
         },
         imports={c.name: c.spec.version for c in callees if not library.owns(c.spec)},
         is_control=op.spec.is_control,

@@ -50,7 +50,7 @@ def loop_operands(node: Node) -> tuple[Node, ...]:
     return operands(node) if node.op in POINTWISE and varies(node) else ()
 
 
-def schedule(graph: Graph, stage: Fused) -> list[RowStep]:
+def schedule(graph: Graph, stage: Fused, keeps_values: bool = True) -> list[RowStep]:
     nodes = walk(stage.roots, operands)
     phase: dict[Node, int] = {}
     for node in nodes:
@@ -81,7 +81,8 @@ def schedule(graph: Graph, stage: Fused) -> list[RowStep]:
     for when in range(max(phase.values()) + 1):
         steps += [each for (at, _), each in loops.items() if at == when]
         steps += [node for node in nodes if is_move(node) and phase[node] == when + 1]
-    _share_costly_values(graph, [step for step in steps if isinstance(step, Loop)])
+    if keeps_values:
+        _share_costly_values(graph, [step for step in steps if isinstance(step, Loop)])
     return steps
 
 

@@ -6,13 +6,12 @@ from dataclasses import replace
 
 from opsmith_codegen.diagnostics import Mistake
 from opsmith_codegen.dtypes import DTYPES
-from opsmith_codegen.model import Constant, Example, Gradient, Spec, Tolerance
+from opsmith_codegen.model import DEVICES, Constant, Example, Gradient, Spec, Tolerance
 from opsmith_codegen.reader import attrs, scalars, tree
 from opsmith_codegen.reader.scope import Scope
 from opsmith_codegen.reader.tree import Items, Node, Table
 from opsmith_codegen.snippet import Snippet
 
-DEVICES = ("cpu", "cuda")
 _PRIMITIVES = ("elementwise", "reduce", "view", "control")
 
 

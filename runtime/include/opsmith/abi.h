@@ -301,16 +301,21 @@ typedef struct OpsmithRows {
 typedef struct OpsmithContext {
   int32_t device;  // An OpsmithDevice.
   int32_t threads;
-  void* stream;  // The CUDA stream to launch on; null on the CPU.
+  void* stream;              // The CUDA stream to launch on; null on the CPU.
+  struct OpsmithCuda* cuda;  // See opsmith/cuda/abi.h. Null on the CPU.
   OpsmithReporter* reporter;
   // Calls `body` on disjoint ranges that cover [0, count), and returns when all are done. `cost`
   // is the work per index, in units of one float32 loaded, added and stored.
   void (*parallel_for)(const struct OpsmithContext* self, int64_t count, int64_t cost,
                        void (*body)(const void* closure, int64_t begin, int64_t end),
                        const void* closure);
-  // Scratch memory, aligned to 64 bytes; null if there is none. Safe from any thread.
+  // Scratch memory on the device, aligned to 64 bytes; null if there is none. Safe from any thread.
   void* (*allocate)(const struct OpsmithContext* self, int64_t bytes);
   void (*release)(const struct OpsmithContext* self, void* memory);
+  // Between tensors of one dtype and any strides that do not overlap. `source` is broadcast.
+  int (*copy)(const struct OpsmithContext* self, const OpsmithTensor* source,
+              const OpsmithTensor* target);
+  // These two are for the CPU.
   int (*map)(const struct OpsmithContext* self, const OpsmithMap* map);
   int (*rows)(const struct OpsmithContext* self, const OpsmithRows* rows);
   // Runs another op, through all of its checks. Attrs are as a caller would pass them. The outputs
@@ -338,6 +343,7 @@ typedef struct OpsmithOp {
   OpsmithShapeFn infer;        // Assumes that `check_attrs` passed.
   const OpsmithKernel* kernels;
   int32_t kernel_count;
+  const OpsmithKernel* cuda_kernels;  // Null, or ends with one whose `run` is.
   bool in_place;  // An output may be the very same memory as an input of its shape and dtype.
   const struct OpsmithOp* grad;  // Null if the op has no gradient.
 } OpsmithOp;

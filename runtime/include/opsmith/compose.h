@@ -21,7 +21,7 @@ class Layout {
     owner_ = nullptr;
   }
 
-  [[gnu::noinline]] void make(const CpuContext& ctx, DType dtype, Index item, Span<Index> shape,
+  [[gnu::noinline]] void make(const Context& ctx, DType dtype, Index item, Span<Index> shape,
                               bool wanted) {
     set_shape(shape);
     Index bytes = item;
@@ -86,24 +86,11 @@ class Layout {
   }
 
   // Copies the elements of `source`, in order, to this dense tensor.
-  [[gnu::noinline]] void fill(const CpuContext& ctx, const OpsmithTensor& source,
-                              Index item) const {
+  void fill(const Context& ctx, const OpsmithTensor& source) const {
     OpsmithTensor target = source;
     target.data = tensor_.data;
     target.strides = nullptr;
-    const OpsmithMapOperand operands[] = {{&source, kOpsmithRead}, {&target, kOpsmithWrite}};
-    const auto loop = [](const void* closure, const OpsmithStream* streams, Index count,
-                         Index rows) {
-      const Index bytes = *static_cast<const Index*>(closure);
-      const Index run = streams[0].mask == 0 ? 1 : count;
-      for (Index row = 0; row < rows; ++row) {
-        const char* from = static_cast<const char*>(streams[0].data) + row * streams[0].stride;
-        char* to = static_cast<char*>(streams[1].data) + row * streams[1].stride;
-        for (Index i = 0; i < count; i += run) __builtin_memcpy(to + i * bytes, from, run * bytes);
-      }
-    };
-    const OpsmithMap pass{loop, &item, operands, 2, /*lanes=*/1, /*cost=*/1};
-    if (ctx.raw().map(&ctx.raw(), &pass) != 0) throw Reported{};
+    ctx.copy(source, target);
   }
 
   const OpsmithTensor* get() const { return &tensor_; }
@@ -171,11 +158,11 @@ Laid<T> broadcast(const View<T>& source, Span<Index> shape) {
 
 // Copies only if the strides of `source` leave no choice, which the planner avoids for a target.
 template <typename T>
-Laid<T> reshape(const CpuContext& ctx, const View<T>& source, Span<Index> shape) {
+Laid<T> reshape(const Context& ctx, const View<T>& source, Span<Index> shape) {
   return {source.raw() != nullptr, [&](Layout& layout) {
             if (layout.reshape(*source.raw(), shape)) return;
             layout.make(ctx, kDType<std::remove_const_t<T>>, sizeof(T), shape, /*wanted=*/true);
-            layout.fill(ctx, *source.raw(), sizeof(T));
+            layout.fill(ctx, *source.raw());
           }};
 }
 
@@ -204,8 +191,8 @@ Text dtype_name() {
   return kDTypeNames[static_cast<int>(kDType<T>)];
 }
 
-// Runs another op, on the threads of this one's host.
-inline void call(const CpuContext& ctx, const OpsmithOp& op, std::initializer_list<Slot> inputs,
+// Runs another op, on this one's threads or stream.
+inline void call(const Context& ctx, const OpsmithOp& op, std::initializer_list<Slot> inputs,
                  std::initializer_list<AttrValue> attrs, std::initializer_list<Slot> outputs) {
   const OpsmithArgs args{const_cast<Slot*>(inputs.begin()),
                          const_cast<Slot*>(outputs.begin()),
@@ -222,7 +209,7 @@ inline void call(const CpuContext& ctx, const OpsmithOp& op, std::initializer_li
 template <typename T>
 class Temporary : public sdk::Laid<T> {
  public:
-  Temporary(const CpuContext& ctx, Span<Index> shape, bool wanted = true)
+  Temporary(const Context& ctx, Span<Index> shape, bool wanted = true)
       : sdk::Laid<T>(true, [&](sdk::Layout& layout) {
           layout.make(ctx, kDType<T>, sizeof(T), shape, wanted);
         }) {}

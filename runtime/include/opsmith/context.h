@@ -1,4 +1,4 @@
-// What a CPU kernel gets from its host: threads, scratch memory and a way to fail.
+// What a kernel gets from its host: scratch memory, a way to fail, and on the CPU, threads.
 #pragma once
 
 #include "opsmith/abi.h"
@@ -7,11 +7,33 @@
 
 namespace opsmith {
 
-class CpuContext {
+// What all devices have.
+class Context {
  public:
-  explicit CpuContext(const OpsmithContext& raw) : raw_(raw) {}
+  explicit Context(const OpsmithContext& raw) : raw_(raw) {}
 
-  int threads() const { return raw_.threads; }
+  // Ends the call with a CheckError. Each "{}" in `text` shows one of `details`.
+  [[noreturn]] void fail(const char* text, Span<Detail> details = {}) const {
+    report(raw_.reporter, {text}, details);
+    throw Reported{};
+  }
+
+  // Between tensors of one dtype and any strides that do not overlap. `source` is broadcast.
+  void copy(const OpsmithTensor& source, const OpsmithTensor& target) const {
+    if (raw_.copy(&raw_, &source, &target) != 0) throw Reported{};
+  }
+
+  const OpsmithContext& raw() const { return raw_; }
+
+ private:
+  const OpsmithContext& raw_;
+};
+
+class CpuContext : public Context {
+ public:
+  using Context::Context;
+
+  int threads() const { return raw().threads; }
 
   // Calls body(begin, end) on disjoint ranges that cover [0, count). `cost` is the work per index,
   // in units of one float32 loaded, added and stored (about 0.1 ns); small jobs stay on this
@@ -22,9 +44,9 @@ class CpuContext {
       const Body& body;
       OpsmithReporter* reporter;
       mutable int failed;
-    } job{body, raw_.reporter, 0};
-    raw_.parallel_for(
-        &raw_, count, cost,
+    } job{body, raw().reporter, 0};
+    raw().parallel_for(
+        &raw(), count, cost,
         [](const void* closure, Index begin, Index end) {
           const auto& self = *static_cast<const Job*>(closure);
           if (guard(self.reporter, [&] { self.body(begin, end); }) != 0) {
@@ -34,24 +56,13 @@ class CpuContext {
         &job);
     if (job.failed != 0) throw Reported{};
   }
-
-  // Ends the call with a CheckError. Each "{}" in `text` shows one of `details`.
-  [[noreturn]] void fail(const char* text, Span<Detail> details = {}) const {
-    report(raw_.reporter, {text}, details);
-    throw Reported{};
-  }
-
-  const OpsmithContext& raw() const { return raw_; }
-
- private:
-  const OpsmithContext& raw_;
 };
 
-// Uninitialised memory from the host's cache, aligned to 64 bytes.
+// Uninitialised memory on the kernel's device, aligned to 64 bytes.
 template <typename T>
 class Scratch {
  public:
-  Scratch(const CpuContext& ctx, Index count) : raw_(ctx.raw()) {
+  Scratch(const Context& ctx, Index count) : raw_(ctx.raw()) {
     Index bytes = 0;
     if (!__builtin_mul_overflow(count, sizeof(T), &bytes)) {
       data_ = static_cast<T*>(raw_.allocate(&raw_, bytes));

@@ -1,6 +1,9 @@
 // Lets kernels view their tensors as Eigen matrices and arrays.
 #pragma once
 
+// Eigen breaks across versions of nvcc, so a .cu file goes without it.
+#ifndef OPSMITH_CUDA_UNIT
+
 // Kernels get their threads from the context.
 #ifndef EIGEN_DONT_PARALLELIZE
 #define EIGEN_DONT_PARALLELIZE
@@ -39,3 +42,5 @@ template <>
 struct Eigen::NumTraits<opsmith::Half> : opsmith::HalfTraits<opsmith::Half> {};
 template <>
 struct Eigen::NumTraits<opsmith::BFloat16> : opsmith::HalfTraits<opsmith::BFloat16> {};
+
+#endif

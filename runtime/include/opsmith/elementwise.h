@@ -5,6 +5,7 @@
 
 #include "opsmith/args.h"
 #include "opsmith/context.h"
+#include "opsmith/operands.h"
 #include "opsmith/simd.h"
 
 namespace opsmith {
@@ -78,43 +79,6 @@ Vector splat(Value value) {
     return splat<Vector>(value[0]);
   }
 }
-
-// A tensor with its role in a pass. In a pass over rows, it also needs the extent of its rows.
-template <typename T, OpsmithMapRole kRole>
-struct Operand {
-  const OpsmithTensor* tensor;
-  OpsmithMapRole role = kRole;
-  Index extent = 0;
-
-  Operand along(Index count) const { return {tensor, role, count}; }
-  Operand per_row() const { return along(OPSMITH_PER_ROW); }
-};
-
-template <typename T>
-Operand<std::remove_const_t<T>, kOpsmithRead> reads(const View<T>& view) {
-  return {view.raw()};
-}
-
-template <typename T>
-Operand<T, kOpsmithWrite> writes(const View<T>& view) {
-  return {view.raw()};
-}
-
-// An output that is summed over the dims along which it is broadcast.
-template <typename T>
-Operand<T, kOpsmithSum> sums_into(const View<T>& view) {
-  return {view.raw()};
-}
-
-// A shape that a pass must cover, though none of its tensors has it.
-struct Extent : OpsmithTensor {
-  explicit Extent(Span<Index> dims)
-      : OpsmithTensor{this, dims.data(), nullptr, 1, static_cast<int>(dims.size()), 0} {
-    for (const Index dim : dims) size *= dim;
-  }
-};
-
-inline Operand<bool, kOpsmithSpan> spans(const Extent& extent) { return {&extent}; }
 
 template <int N>
 simd::Vec<bool, N> lanes_between(Index first, Index end) {

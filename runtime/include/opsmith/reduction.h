@@ -92,13 +92,7 @@ struct Picking {
   static constexpr bool kIsMean = false;
   template <typename T>
   static constexpr T identity() {
-    if constexpr (kIsFloat<T>) {
-      return static_cast<T>(kLargest ? -__builtin_inf() : __builtin_inf());
-    } else {
-      constexpr auto kLowest =
-          static_cast<T>(std::is_signed_v<T> ? 1ULL << (8 * sizeof(T) - 1) : 0);
-      return kLargest ? kLowest : static_cast<T>(~kLowest);
-    }
+    return extreme<T>(!kLargest);
   }
   static auto combine(auto a, auto b) {
     return kLargest ? simd::maximum(a, b) : simd::minimum(a, b);

@@ -5,6 +5,7 @@
 #include "opsmith/args.h"
 #include "opsmith/context.h"
 #include "opsmith/entry.h"
+#include "opsmith/kernel_table.h"
 #include "opsmith/proto_maker.h"
 #include "opsmith/shapes.h"
 
@@ -27,12 +28,7 @@ int shape_entry(OpsmithArgs* args, OpsmithArena* arena, OpsmithReporter* reporte
 // The table row that runs `Kernel` when the op's type variables are `Types`.
 template <void (*Kernel)(const CpuContext&, RawArgs), typename... Types>
 constexpr OpsmithKernel cpu_kernel() {
-  std::uint64_t key = 0;
-  [[maybe_unused]] int byte = 0;
-  ((key |= static_cast<std::uint64_t>(kDType<Types>) << (8 * byte++)), ...);
-  return {kOpsmithCpu, key, [](const OpsmithContext* context, const OpsmithArgs* args) noexcept {
-            return guard(context->reporter, [&] { Kernel(CpuContext(*context), RawArgs(*args)); });
-          }};
+  return {kOpsmithCpu, dtype_key<Types...>(), run_guarded<CpuContext, Kernel>};
 }
 
 namespace generated {
@@ -43,10 +39,18 @@ using sizes::kAnyDim, sizes::kAnyDims;
 }  // namespace generated
 }  // namespace opsmith
 
+// The kernels that the op's .cu file defines, if the build compiles that.
+#ifdef OPSMITH_WITH_CUDA
+#define OPSMITH_CUDA_KERNELS(op) cuda_##op
+#else
+#define OPSMITH_CUDA_KERNELS(op) nullptr
+#endif
+
 // Defines the table entry of an op of the library being compiled, as a symbol of its own. The
 // other arguments initialise the fields of OpsmithOp that follow its name.
 #define OPSMITH_REGISTER_OP(op, ...)                                       \
   namespace opsmith::entries::OPSMITH_NAMESPACE {                          \
+  extern const OpsmithKernel cuda_##op[];                                  \
   constinit const OpsmithOp op_##op = {                                    \
       .library = OPSMITH_TEXT(OPSMITH_LIBRARY), .name = #op, __VA_ARGS__}; \
   }                                                                        \

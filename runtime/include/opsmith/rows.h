@@ -10,11 +10,6 @@
 
 namespace opsmith::sdk {
 
-template <typename T>
-Operand<T, kOpsmithScratch> scratch() {
-  return {nullptr};
-}
-
 // Scratch for a value that could also be computed again, as it is where the row is very long.
 template <typename T>
 Operand<T, kOpsmithScratch> cache(Index extent) {
@@ -249,12 +244,6 @@ template <int N, typename Body, typename... Cursors, int... kIndices>
     (next_row(streams[kIndices].data, streams[kIndices].stride), ...);
   }
 }
-
-// How many times a body calls a method of its Row, and how many reductions it has.
-struct RowCounts {
-  int steps;
-  int reductions;
-};
 
 // Calls `body` with a Row, and a RowCursor for each operand, for every index of `shape`.
 template <int N, typename Body, typename... T, OpsmithMapRole... kRoles>

@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 
 #include <functional>
+#include <optional>
 
 #include "core/tensor.h"
 
@@ -17,7 +18,11 @@ std::function<void()> releaser(nanobind::object object);
 
 Tensor from_dlpack(nanobind::handle object);
 
-// An object with `__dlpack__`.
-nanobind::object to_dlpack(const Tensor& tensor);
+// The array as a tensor, if it is in GPU memory. `written` says that opsmith may write to it.
+std::optional<Tensor> find_device_tensor(nanobind::handle object, bool written);
+
+// `__dlpack__`, and `__dlpack_device__`.
+nanobind::object to_dlpack(const Tensor& tensor, const nanobind::kwargs& options);
+nanobind::tuple dlpack_device(const Tensor& tensor);
 
 }  // namespace opsmith::python

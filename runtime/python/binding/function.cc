@@ -11,6 +11,7 @@
 #include "core/eager.h"
 #include "core/thread_pool.h"
 #include "python/binding/attrs.h"
+#include "python/binding/dlpack.h"
 #include "python/binding/errors.h"
 #include "python/binding/inputs.h"
 #include "python/binding/numpy.h"
@@ -116,7 +117,7 @@ class PythonCall {
     }
     inputs_.finish();
     if (PyObject* device = given_[signature.device()])
-      call_.parse_place(nb::str(nb::handle(device)).c_str());
+      requested_ = DeviceContext(call_.parse_place(nb::str(nb::handle(device)).c_str()));
   }
 
   nb::object run() {
@@ -127,6 +128,7 @@ class PythonCall {
     if (const int viewed = call_.viewed_input(); viewed >= 0 && !out) {
       if (nb::object view = share(viewed)) return view;
     }
+    const DeviceContext& context = placement_.emplace(call_, requested_).context();
     nb::object result = nb::none();
     if (visible.size() == 1) {
       result = output(visible[0], out);
@@ -141,11 +143,11 @@ class PythonCall {
     }
     std::vector<Tensors> hidden;
     for (std::size_t slot = 0; slot < op_.outputs().size(); ++slot) {
-      if (op_.outputs()[slot].intermediate) hidden.push_back(allocate_output(call_, slot));
+      if (op_.outputs()[slot].intermediate) hidden.push_back(allocate_output(call_, slot, context));
     }
     std::optional<nb::gil_scoped_release> released;
     if (inputs_.elements() + elements_ >= kParallelWork) released.emplace();
-    call_.run(DeviceContext());
+    call_.run(context);
     released.reset();
     return result;
   }
@@ -171,7 +173,7 @@ class PythonCall {
     std::vector<Tensors> grads;
     {
       const nb::gil_scoped_release released;
-      grads = opsmith::vjp(call_, output_grads, DeviceContext());
+      grads = opsmith::vjp(call_, output_grads, requested_);
     }
     nb::list results;
     for (std::size_t slot = 0; slot < grads.size(); ++slot) {
@@ -190,7 +192,7 @@ class PythonCall {
     }
     std::optional<nb::gil_scoped_release> released;
     if (inputs_.elements() >= kParallelWork) released.emplace();
-    const std::vector<Tensors> outputs = finish_call(call_, DeviceContext());
+    const std::vector<Tensors> outputs = finish_call(call_, Placement(call_, requested_).context());
     released.reset();
     nb::list results;
     for (const std::size_t slot : signature_.visible()) {
@@ -213,7 +215,8 @@ class PythonCall {
   nb::object to_python(const OpsmithTensorInfo& info, const Tensors& tensors) const {
     nb::list items;
     for (const Tensor& tensor : tensors) {
-      items.append(inputs_.any_tensor() ? nb::cast(tensor) : to_array(tensor));
+      items.append(inputs_.any_tensor() || tensor.place().is_cuda() ? nb::cast(tensor)
+                                                                    : to_array(tensor));
     }
     return info.duplicable ? nb::object(items) : tensors.empty() ? nb::none() : items[0];
   }
@@ -249,6 +252,8 @@ class PythonCall {
       call_.bind_output(slot, item, writable_view(slot, target));
       return nb::borrow(target);
     }
+    const DeviceContext& context = placement_->context();
+    if (context.is_cuda()) return new_device_tensor(wanted);
     if (!inputs_.any_tensor()) return new_array(wanted);
     nb::object result = nb::inst_alloc(reinterpret_cast<PyObject*>(tensor_type));
     wanted.data = (new (nb::inst_ptr<Tensor>(result)) Tensor(dtype_of(wanted), shape_of(wanted)))
@@ -258,10 +263,24 @@ class PythonCall {
     return result;
   }
 
+  [[gnu::noinline]] nb::object new_device_tensor(OpsmithTensor& wanted) const {
+    Tensor tensor(dtype_of(wanted), shape_of(wanted), placement_->context());
+    wanted.data = tensor.view().data;
+    return nb::cast(std::move(tensor));
+  }
+
   OpsmithTensor writable_view(std::size_t slot, nb::handle target) {
-    if (nb::isinstance<Tensor>(target) && !nb::cast<const Tensor&>(target).read_only()) {
-      return nb::cast<const Tensor&>(target).view();
+    const bool is_tensor = nb::isinstance<Tensor>(target);
+    const Tensor* tensor = is_tensor ? &nb::cast<const Tensor&>(target) : nullptr;
+    if (!is_tensor && !is_array(target)) {
+      if (auto found = find_device_tensor(target, /*written=*/true))
+        tensor = &targets_.emplace_front(*found);
     }
+    if (tensor != nullptr || placement_->context().is_cuda()) {
+      placement_->admit(op_, op_.outputs()[slot], "the array given for ",
+                        tensor != nullptr ? *tensor : Tensor());
+    }
+    if (tensor != nullptr && !tensor->read_only()) return tensor->view();
     const auto dtype = is_array(target) ? find_dtype(as_array(target)) : std::nullopt;
     if (!dtype || !is_usable(target) || !is_writable(target)) {
       op_.refuse(
@@ -277,6 +296,9 @@ class PythonCall {
   Arena arena_;
   Call call_;
   Inputs inputs_;
+  DeviceContext requested_;
+  std::optional<Placement> placement_;
+  std::forward_list<Tensor> targets_;
   Index elements_ = 0;
 };
 

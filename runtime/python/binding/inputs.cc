@@ -7,6 +7,7 @@
 #include <random>
 
 #include "opsmith/simd.h"
+#include "python/binding/dlpack.h"
 #include "python/binding/numpy.h"
 
 namespace opsmith::python {
@@ -95,22 +96,26 @@ void Inputs::add_array(std::size_t slot, OpsmithTensor& tensor, nb::handle objec
   const OpsmithTensorInfo& info = op.inputs()[slot];
   const std::size_t item = &tensor - call_.input(slot).data();
   PyObject* raw = object.ptr();
-  if (info.mutated && !(is_array(object) && is_usable(object) && is_writable(object))) {
-    call_.refuse_read_only(slot);
-  }
-  if (PyFloat_CheckExact(raw) || PyLong_CheckExact(raw) || PyBool_Check(raw)) {
-    return add_number(slot, tensor, object);
-  }
+  const bool is_number = PyFloat_CheckExact(raw) || PyLong_CheckExact(raw) || PyBool_Check(raw);
+  if (is_number && !info.mutated) return add_number(slot, tensor, object);
 
+  std::optional<Tensor> on_device;
   nb::object array;
   try {
-    array = as_array(object);
+    if (!is_array(object)) on_device = find_device_tensor(object, info.mutated);
+    if (!on_device && !info.mutated) array = as_array(object);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
     op.refuse(info.where, argument_name(info, item),
               " is not an array: ", nb::str(error.value()).c_str());
   } catch (const CheckError& error) {
     op.refuse(info.where, argument_name(info, item), ": ", error.what());
+  }
+  if (on_device) return add_tensor(slot, tensor, borrowed_.emplace_front(std::move(*on_device)));
+  if (info.mutated) {
+    if (!(is_array(object) && is_usable(object) && is_writable(object)))
+      call_.refuse_read_only(slot);
+    array = as_array(object);
   }
   const auto dtype = find_dtype(array);
   if (!dtype) {
@@ -172,6 +177,7 @@ void Inputs::convert_plain() {
     const DType target = info.accumulator ? accumulator(targets[i]) : targets[i];
     const std::string loss = convert_numbers(*plain_[i].tensor, target, arena_);
     if (!loss.empty()) call_.op().refuse(info.where, info.name, " ", loss);
+    if (any_tensor_) call_.set_portable(*plain_[i].tensor);
   }
 }
 

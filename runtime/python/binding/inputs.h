@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 
 #include <array>
+#include <forward_list>
 #include <string>
 #include <vector>
 
@@ -35,11 +36,7 @@ class Inputs {
     if (!Py_IS_TYPE(object.ptr(), tensor_type) || !nanobind::inst_ready(object)) {
       return add_array(slot, tensor, object);
     }
-    const Tensor& source = *nanobind::inst_ptr<Tensor>(object);
-    if (source.read_only() && call_.op().inputs()[slot].mutated) call_.refuse_read_only(slot);
-    tensor = source.view();
-    any_tensor_ = true;
-    elements_ += tensor.size;
+    add_tensor(slot, tensor, *nanobind::inst_ptr<Tensor>(object));
   }
 
   // Once all inputs are added.
@@ -47,7 +44,7 @@ class Inputs {
     if (!plain_.empty()) convert_plain();
   }
 
-  // Whether any input was an opsmith.Tensor, so that the results should be too.
+  // Whether any input was an opsmith.Tensor or on a GPU, so that the results should be Tensors.
   bool any_tensor() const { return any_tensor_; }
   Index elements() const { return elements_; }
 
@@ -56,6 +53,14 @@ class Inputs {
     std::size_t slot;
     OpsmithTensor* tensor;  // For now, as bool, int64 or float64.
   };
+
+  void add_tensor(std::size_t slot, OpsmithTensor& tensor, const Tensor& source) {
+    if (source.read_only() && call_.op().inputs()[slot].mutated) call_.refuse_read_only(slot);
+    tensor = source.view();
+    if (source.usage() != nullptr) call_.set_resident(tensor, *source.usage());
+    any_tensor_ = true;
+    elements_ += tensor.size;
+  }
 
   // An absent input, a list, or a seed.
   void add_special(std::size_t slot, nanobind::handle object);
@@ -67,6 +72,7 @@ class Inputs {
   Call& call_;
   Arena& arena_;
   std::vector<nanobind::object> held_;
+  std::forward_list<Tensor> borrowed_;
   std::vector<Plain> plain_;
   bool any_tensor_ = false;
   Index elements_ = 0;

@@ -1,6 +1,7 @@
 // The extension module `opsmith._core`.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -8,6 +9,7 @@
 #include "core/registry.h"
 #include "core/thread_pool.h"
 #include "python/binding/attrs.h"
+#include "python/binding/cuda.h"
 #include "python/binding/dlpack.h"
 #include "python/binding/errors.h"
 #include "python/binding/function.h"
@@ -25,40 +27,56 @@ void bind_tensor(nb::module_& module) {
   auto type =
       nb::class_<Tensor>(
           module, "Tensor", nb::is_final(), nb::pooled(),
-          "The native tensor. It shares the memory of the array that it is made from.")
+          "The native tensor. It shares the memory of the array that it is made from, "
+          "unless `device` names another.")
           .def(
               "__init__",
-              [](Tensor* self, nb::handle array) { new (self) Tensor(to_tensor(array)); },
-              "array"_a)
+              [](Tensor* self, nb::handle array, std::optional<std::string_view> device) {
+                const Tensor tensor = to_tensor(array);
+                new (self) Tensor(device ? to_place(tensor, Place::parse(*device)) : tensor);
+              },
+              "array"_a, "device"_a = nb::none())
+          .def_prop_ro("device", [](const Tensor& self) { return self.place().name(); })
+          .def(
+              "to",
+              [](const Tensor& self, std::string_view device) {
+                return to_place(self, Place::parse(device));
+              },
+              "device"_a,
+              "A copy on another device; or on its own, a tensor that shares its memory.")
           .def_prop_ro(
               "shape",
               [](const Tensor& self) {
                 return nb::tuple(nb::cast(std::vector(self.shape().begin(), self.shape().end())));
               })
           .def_prop_ro("dtype", [](const Tensor& self) { return numpy_dtype(self.dtype()); })
+          .def_prop_ro("T", &Tensor::transposed, "A view with the axes in the opposite order.")
           .def_prop_ro("ndim", &Tensor::rank)
           .def_prop_ro("size", &Tensor::size)
-          .def("numpy", to_array, "A NumPy array that shares this tensor's memory.")
+          .def("numpy", to_array,
+               "A NumPy array that shares this tensor's memory, or from a GPU, a copy.")
           .def(
               "__array__",
               [](const Tensor& self, nb::handle dtype, nb::handle copy) {
+                enforce(!self.place().is_cuda() || !copy.is(Py_False),
+                        "a tensor on a GPU cannot become a NumPy array without a copy");
                 return nb::module_::import_("numpy").attr("array")(to_array(self), dtype,
                                                                    "copy"_a = copy);
               },
               "dtype"_a = nb::none(), "copy"_a = nb::none())
-          .def("__dlpack__",
-               [](const Tensor& self, const nb::kwargs& options) {
-                 return to_dlpack(self).attr("__dlpack__")(**options);
-               })
-          .def("__dlpack_device__", [](const Tensor&) { return nb::make_tuple(1, 0); })
+          .def("__dlpack__", to_dlpack)
+          .def("__dlpack_device__", dlpack_device)
           .def("__bool__", [](const Tensor& self) { return to_array(self).attr("__bool__")(); })
           .def("__float__", [](const Tensor& self) { return nb::float_(to_array(self)); })
           .def("__reduce__",
                [](nb::handle self) {
-                 return nb::make_tuple(self.type(), nb::make_tuple(self.attr("numpy")()));
+                 return nb::make_tuple(self.type(),
+                                       nb::make_tuple(self.attr("numpy")(), self.attr("device")));
                })
           .def("__repr__", [](const Tensor& self) {
-            return nb::str("opsmith.Tensor({!r})").format(to_array(self));
+            const char* form =
+                self.place().is_cuda() ? "opsmith.Tensor({!r}, {!r})" : "opsmith.Tensor({!r})";
+            return nb::str(form).format(to_array(self), self.place().name());
           });
   tensor_type = reinterpret_cast<PyTypeObject*>(type.ptr());
 }
@@ -116,4 +134,5 @@ NB_MODULE(_core, module) {
   bind_op_proto(module);
   bind_saved(module);
   bind_settings(module);
+  bind_cuda(module);
 }

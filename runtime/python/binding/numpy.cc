@@ -148,11 +148,17 @@ nb::object view_into(nb::handle array, const OpsmithTensor& view) {
 }
 
 nb::object to_array(const Tensor& tensor) {
+  if (tensor.place().is_cuda()) return to_array(to_place(tensor, Place()));
   std::array<Index, OPSMITH_MAX_RANK> strides{};
   get_strides(tensor.view(), strides.data());
   for (Index& stride : strides) stride *= item_size(tensor.dtype());
   return wrap(tensor.view(), strides.data(), tensor.read_only() ? 0 : NPY_ARRAY_WRITEABLE,
               keep_alive(tensor));
+}
+
+Tensor to_place(const Tensor& tensor, Place place) {
+  const nb::gil_scoped_release released;
+  return tensor.to(place);
 }
 
 Tensor to_tensor(nb::handle object) {

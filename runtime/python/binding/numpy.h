@@ -42,8 +42,11 @@ nb::object new_array(OpsmithTensor& output);
 // A dense array over memory of `array`, and writable if that is.
 nb::object view_into(nb::handle array, const OpsmithTensor& view);
 
-// Shares the tensor's memory.
+// Shares the tensor's memory, or copies it from a GPU.
 nb::object to_array(const Tensor& tensor);
+
+// Tensor::to, without the GIL.
+Tensor to_place(const Tensor& tensor, Place place);
 
 // Shares the memory of an array, or of anything that speaks DLPack. If that cannot be done, the
 // tensor is a copy, and is read-only so that no write is lost.

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from opsmith.errors import BuildError, CheckError, Error, SpecError
 
 if TYPE_CHECKING:
-    from opsmith import initializers, layers, ops, optim
+    from opsmith import cuda, initializers, layers, ops, optim
     from opsmith._core import (
         LoDTensor,
         Profile,
@@ -46,6 +46,7 @@ __all__ = [
     "Variable",
     "build",
     "cpu_level",
+    "cuda",
     "get_num_threads",
     "gradients",
     "initializers",
@@ -65,7 +66,7 @@ __all__ = [
     "vjp",
 ]
 
-_SUBMODULES = ("initializers", "layers", "ops", "optim")
+_SUBMODULES = ("cuda", "initializers", "layers", "ops", "optim")
 _HOMES = {
     "Executor": "_program",
     "Model": "_saved",

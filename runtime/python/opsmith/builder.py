@@ -21,10 +21,12 @@ from opsmith_codegen import output
 from opsmith_codegen.diagnostics import GenerationError
 from opsmith_codegen.emit.files import runtime_files
 from opsmith_codegen.emit.outline import outlines
+from opsmith_codegen.emit.target import CUDA
 from opsmith_codegen.library import Layout, Library
 from opsmith_codegen.sources import Unit, units
 
 _UNUSED_SECONDS = 30 * 24 * 3600
+_USUAL_ARCHITECTURE = 90
 _importing = threading.Lock()
 
 
@@ -52,15 +54,30 @@ def _remove_unused(packages: Path) -> None:
             shutil.rmtree(folder.rename(packages / f"partial-{time.time_ns()}"), ignore_errors=True)
 
 
-def compile_library(library: Library) -> Path:
+def _cuda_toolchain(host: Toolchain, wanted: bool | None) -> Toolchain | None:
+    """By default, CUDA is compiled where there is both a GPU to run it and nvcc."""
+    if wanted is None and os.environ.get("OPSMITH_CUDA", "").upper() == "OFF":
+        return None
+    has_gpu = wanted is not False and _core.cuda_device_count() > 0
+    if not (wanted or has_gpu):
+        return None
+    found = host.for_cuda(_core.cuda_architecture("cuda") if has_gpu else _USUAL_ARCHITECTURE)
+    if found is None and wanted:
+        raise BuildError("there is no CUDA compiler; put nvcc on the PATH, or set CUDACXX")
+    return found
+
+
+def compile_library(library: Library, cuda: bool | None = None) -> Path:
     """The folder of the library's Python package, which is whole or is not there at all."""
     layout, toolchain = library.layout, Toolchain.find()
+    nvcc = _cuda_toolchain(toolchain, cuda)
     name = _library_name(layout)
     origin = [str(path.resolve()) for path in (layout.specs, layout.only) if path]
     home = paths.cache_folder() / f"{name}-{digest([*origin, _core.cpu_level()])}"
     generated, files = home / "generated", runtime_files(library)
     try:
         sources = [*units(outlines(library), layout, generated), Unit(generated / "library.cc")]
+        cuda_sources = units(outlines(library), layout, generated, CUDA) if nvcc else []
     except GenerationError as error:
         raise BuildError(str(error)) from None
 
@@ -68,17 +85,21 @@ def compile_library(library: Library) -> Path:
         output.write(generated, files)
         includes = [generated, (layout.kernels or layout.root).absolute()]
         flags = [f"-DOPSMITH_LIBRARY={name}", *(f"-I{folder}" for folder in includes)]
+        flags += ["-DOPSMITH_WITH_CUDA"] if nvcc else []
         objects = Objects(home / "objects", toolchain, flags).build(sources)
+        link_flags = [*toolchain.link_flags, *(nvcc.link_flags if nvcc else ())]
+        if nvcc:
+            objects += Objects(home / "cuda_objects", nvcc, flags).build(cuda_sources)
         modules = {path: text for path, text in files.items() if path.startswith("python/")}
         packages = home / "packages"
         package = packages / digest(
-            [*(p.name for p in objects), *modules.values(), *toolchain.link_flags]
+            [*(p.name for p in objects), *modules.values(), *link_flags]
         )
         packages.mkdir(exist_ok=True)
         if not package.exists():
             partial = Path(tempfile.mkdtemp(prefix="partial", dir=packages))
             toolchain.run(
-                [*objects, *toolchain.link_flags, "-o", partial / "libops.so"], f"link {name}"
+                [*objects, *link_flags, "-o", partial / "libops.so"], f"link {name}"
             )
             for path, text in modules.items():
                 (partial / Path(path).name).write_bytes(text.encode())
@@ -108,11 +129,11 @@ def _import(name: str, package: Path) -> ModuleType:
     return module
 
 
-def load(library: Library) -> ModuleType:
+def load(library: Library, cuda: bool | None = None) -> ModuleType:
     if library.is_builtin:
         return importlib.import_module("opsmith.ops")
     try:
-        package = compile_library(library)
+        package = compile_library(library, cuda)
     except OSError as error:
         hint = "set OPSMITH_CACHE_DIR to a folder that can be written"
         raise BuildError(f"could not build in {paths.cache_folder()}: {error}; {hint}") from error
@@ -120,10 +141,11 @@ def load(library: Library) -> ModuleType:
         return _import(_library_name(library.layout), package)
 
 
-def build(path: str | os.PathLike[str] = ".") -> ModuleType:
+def build(path: str | os.PathLike[str] = ".", *, cuda: bool | None = None) -> ModuleType:
     """Generates, compiles and imports a spec file, or a library's folder.
 
     Nothing is written beside the specs. The result is kept in `OPSMITH_CACHE_DIR` (by default
     `~/.cache/opsmith`), and after an edit only the ops that it touches are compiled again.
+    CUDA kernels are compiled where there is a GPU and nvcc, unless `cuda` says otherwise.
     """
-    return load(read_library(path))
+    return load(read_library(path), cuda)

@@ -12,7 +12,7 @@ import subprocess
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opsmith import _core, paths
@@ -47,6 +47,37 @@ class Toolchain:
     """Changes when the compiler does."""
 
     @staticmethod
+    def _identity(program: str) -> str:
+        status = Path(program).stat()
+        return f"{Path(program).resolve()} {status.st_size} {status.st_mtime_ns}"
+
+    def for_cuda(self, architecture: int) -> Toolchain | None:
+        """Its `link_flags` go after this one's. None if there is no nvcc."""
+        flags = json.loads((paths.CMAKE / "toolchain.json").read_text())
+        built_with = Path(_core.CUDA_COMPILER)
+        if built_with.name == "libcuda_emulator.so":
+            settings = json.loads(built_with.with_suffix(".json").read_text())
+            extra = [flag for folder in settings["includes"] for flag in ("-isystem", folder)]
+            return replace(
+                self,
+                compile_flags=(*self.compile_flags, *extra, *flags["emulate"], "-x", "c++"),
+                link_flags=(str(built_with),),
+            )
+        program = shutil.which(os.environ.get("CUDACXX") or "nvcc") or shutil.which(built_with)
+        if program is None:
+            return None
+        host = [f"-Xcompiler={flag}" for flag in flags["compile"] if flag.startswith("-f")]
+        extra = shlex.split(os.environ.get("OPSMITH_NVCCFLAGS", ""))
+        target = f"-gencode=arch=compute_{architecture},code=sm_{architecture}"
+        root = Path(program).resolve().parents[1]
+        return Toolchain(
+            (program, "-ccbin", self.compiler[0]),
+            (*flags["cuda"], *host, target, f"-I{paths.SDK}", *extra),
+            (f"-L{root / 'lib64'}", f"-L{root / 'lib'}", "-lcudart_static", "-ldl", "-lrt"),
+            f"{self.identity} {self._identity(program)}",
+        )
+
+    @staticmethod
     def find() -> Toolchain:
         name, *options = shlex.split(os.environ.get("CXX") or "c++")
         program = shutil.which(name)
@@ -59,12 +90,11 @@ class Toolchain:
         includes = [f"-I{paths.SDK}", "-isystem", _core.EIGEN_INCLUDE]
         extra = shlex.split(os.environ.get("OPSMITH_CXXFLAGS", ""))
         exports = ["-Xlinker", f"--version-script={paths.CMAKE / 'exports.map'}"]
-        status = Path(program).stat()
         return Toolchain(
             (program, *options),
             (*flags["compile"], *level, *includes, *extra),
             ("-shared", *flags["link"], *exports, *extra),
-            f"{Path(program).resolve()} {status.st_size} {status.st_mtime_ns}",
+            Toolchain._identity(program),
         )
 
     def run(self, arguments: Sequence[str | Path], what: str) -> None:

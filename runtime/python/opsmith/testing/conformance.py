@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import os
+import unittest
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from opsmith.testing.oracle import tensors_in
 from opsmith.testing.sampling import Case
 from opsmith.testing.sizes import fits, shape_of
 from opsmith_codegen.library import Layout, Library
+from opsmith_codegen.op import Op
 
 
 @functools.cache
@@ -27,11 +29,27 @@ def library_of(specs: Path) -> Library:
     return Library(Layout(specs, kernels, specs.with_name("generated")), paths.BUILTIN_SPECS)
 
 
-def _copied(value: Any, is_strided: bool) -> Any:
+def devices() -> list[str]:
+    """Those to test on: all that there are, or those that OPSMITH_TEST_DEVICES lists."""
+    present = ["cpu", *["cuda"] * opsmith.cuda.is_available()]
+    return os.environ.get("OPSMITH_TEST_DEVICES", "").split() or present
+
+
+def _copied(value: Any, is_strided: bool, device: str) -> Any:
     """A copy, perhaps with its axes in the opposite order in memory."""
     if isinstance(value, list):
-        return [_copied(item, is_strided) for item in value]
-    return None if value is None else np.array(value, order="F" if is_strided else "C")
+        return [_copied(item, is_strided, device) for item in value]
+    if value is None or device == "cpu":
+        return None if value is None else np.array(value, order="F" if is_strided else "C")
+    if not is_strided:
+        return opsmith.Tensor(np.array(value), device)
+    return opsmith.Tensor(np.array(value).T, device).T
+
+
+def _fetched(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_fetched, value))
+    return value.numpy() if isinstance(value, opsmith.Tensor) else value
 
 
 def _compare(expected: Iterable[Expected], actual: Mapping[str, Any]) -> None:
@@ -53,14 +71,33 @@ class Conformance:
         """For a generated test, whose library's specs are at `specs` from its own folder."""
         return Conformance(lambda: library_of((Path(stub).parent / specs).resolve()), name)
 
-    def _setup(self) -> Trials:
+    def _setup(self, device: str = "cpu") -> Trials:
         library = self._find_library()
         self._spec = library.spec_of(self._name)
         self._module = _load(library)
         if self._name not in self._module.__all__:
             raise opsmith.BuildError(f"'{self._name}' has not been built yet; run ./dev build")
         self._function = getattr(self._module, self._name)
-        return Trials(library, self._spec, int(os.environ.get("OPSMITH_TEST_SEED", "0")))
+        self._device = device
+        seed = int(os.environ.get("OPSMITH_TEST_SEED", "0"))
+        return Trials(library, self._spec, seed, device)
+
+    def _keywords(self, case: Case) -> dict[str, Any]:
+        has_inputs = not all(tensor.random for tensor in self._spec.inputs)
+        return {**case.attrs, **({} if has_inputs else {"device": self._device})}
+
+    def _inputs(self, case: Case, is_strided: bool) -> dict[str, Any]:
+        return {name: _copied(x, is_strided, self._device) for name, x in case.inputs.items()}
+
+    def _op(self) -> Op:
+        library = self._find_library()
+        spec = library.spec_of(self._name)
+        return library.compiled(spec, spec.position)
+
+    def runs_on(self, device: str, gradient: bool = False) -> bool:
+        op = self._op()
+        members = [op, *([op.grad] if gradient and op.grad else [])]
+        return all(each.runs_on(device) for each in members)
 
     def _each(self, trials: Iterable[Trial], check: Callable[[Trial, bool], None]) -> None:
         for index, trial in enumerate(trials):
@@ -70,8 +107,9 @@ class Conformance:
                 raise AssertionError(f"{self._name}({trial.case}): {error}") from None
 
     def _call(self, case: Case, is_strided: bool) -> dict[str, Any]:
-        inputs = {name: _copied(value, is_strided) for name, value in case.inputs.items()}
-        returned = self._function(**inputs, **case.attrs)
+        inputs = self._inputs(case, is_strided)
+        returned = self._function(**inputs, **self._keywords(case))
+        inputs = {name: _fetched(value) for name, value in inputs.items()}
         names = [tensor.name for tensor in self._spec.visible_outputs]
         for tensor in self._spec.inputs:
             for before, after in zip(
@@ -80,7 +118,7 @@ class Conformance:
                 if not tensor.mutable and before.tobytes() != after.tobytes():
                     raise AssertionError(f"the kernel changed its input {tensor.name}")
         results = inputs | dict(
-            zip(names, returned if len(names) > 1 else [returned], strict=False)
+            zip(names, map(_fetched, returned if len(names) > 1 else [returned]), strict=False)
         )
         for tensor in self._spec.visible_outputs:
             for array in tensors_in(results[tensor.name]):
@@ -88,13 +126,21 @@ class Conformance:
                     raise AssertionError(f"{tensor.name} has dtype {array.dtype}")
         return results
 
-    def check_values(self) -> None:
+    def check_values(self, device: str = "cpu") -> None:
         """Results agree with the oracle and with the spec's examples."""
-        trials = self._setup().values()
+        trials = self._setup(device).values()
         self._each(
             trials,
             lambda trial, is_strided: _compare(trial.expected, self._call(trial.case, is_strided)),
         )
+
+    def check_on_cuda(self) -> None:
+        """For pytest: the same checks on a GPU. It is skipped without one."""
+        if "cuda" not in devices():
+            raise unittest.SkipTest("there is no CUDA device")
+        self.check_values("cuda")
+        if self._op().grad and self.runs_on("cuda", gradient=True):
+            self.check_gradients("cuda")
 
     def check_shape_rule(self) -> None:
         """The Python shape rule gives the shapes that the C++ one does."""
@@ -112,22 +158,22 @@ class Conformance:
 
         self._each(trials, check)
 
-    def check_gradients(self) -> None:
+    def check_gradients(self, device: str = "cpu") -> None:
         """Gradients agree with finite differences, under random upstream gradients."""
 
         def check(trial: Trial, is_strided: bool) -> None:
             assert trial.upstream
-            inputs = {name: _copied(value, is_strided) for name, value in trial.case.inputs.items()}
+            inputs = self._inputs(trial.case, is_strided)
             seeds = {t.name: inputs.pop(t.name) for t in self._spec.inputs if t.random}
             upstream = [
-                _copied(trial.upstream.get(t.name), is_strided) for t in self._spec.visible_outputs
+                _copied(trial.upstream.get(t.name), is_strided, device) for t in self._spec.visible_outputs
             ]
             gradients = opsmith.vjp(
                 self._function, list(inputs.values()), upstream, **trial.case.attrs, **seeds
             )
-            _compare(trial.expected, dict(zip(inputs, gradients, strict=True)))
+            _compare(trial.expected, dict(zip(inputs, map(_fetched, gradients), strict=True)))
 
-        self._each(self._setup().gradients(), check)
+        self._each(self._setup(device).gradients(), check)
 
 
 _load = functools.cache(builder.load)
@@ -139,8 +185,13 @@ def run_library(library: Library) -> bool:
     failures = 0
     for op in library.callable_ops:
         conformance = Conformance(lambda: library, op.name)
-        checks = {"values": conformance.check_values, "shapes": conformance.check_shape_rule}
-        checks |= {"gradients": conformance.check_gradients} if op.grad else {}
+        checks: dict[str, Callable[[], None]] = {}
+        for device in filter(conformance.runs_on, devices()):
+            on = f" on {device}" * (device != "cpu")
+            checks[f"values{on}"] = functools.partial(conformance.check_values, device)
+            checks |= {} if on else {"shapes": conformance.check_shape_rule}
+            if op.grad and conformance.runs_on(device, gradient=True):
+                checks[f"gradients{on}"] = functools.partial(conformance.check_gradients, device)
         problems = []
         for name, check in checks.items():
             try:

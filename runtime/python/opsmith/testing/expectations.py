@@ -85,14 +85,15 @@ def _allowed(values: Any, rtol: float, atol: float, scale: float = 1) -> Any:
 
 
 class Trials:
-    def __init__(self, library: Library, spec: Spec, seed: int = 0) -> None:
+    def __init__(self, library: Library, spec: Spec, seed: int = 0, device: str = "cpu") -> None:
+        self._device = device
         self._library = library
         self._spec = spec
         self._op = library.compiled(spec, spec.position)
         self._sampler = Sampler(library, spec, seed)
 
     def _bindings(self, op: Op) -> list[Binding]:
-        return [b for b in op.spec.bindings if op.has_fallback or op.spec.kernel_covers("cpu", b)]
+        return [b for b in op.spec.bindings if op.has_fallback or op.spec.kernel_covers(self._device, b)]
 
     def _expect(
         self, tensor: Tensor, types: Binding, value: Any, least: float = 0, scale: float = 1
