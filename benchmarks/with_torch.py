@@ -200,7 +200,9 @@ def prepare(case: Case, engine: str, device: str = "cpu") -> Work | None:
     if engine == "torch.compile":
         from torch._inductor import cpu_vec_isa  # noqa: PLC0415
 
-        assert cpu_vec_isa.pick_vec_isa(), "torch.compile would fall back to scalar code"
+        assert device != "cpu" or cpu_vec_isa.pick_vec_isa(), (
+            "torch.compile would fall back to scalar code"
+        )
         torch.compiler.reset()
         op = torch.compile(op, fullgraph=True, dynamic=False)
     tensors = [to_torch(array, device) for array in case.arrays()]

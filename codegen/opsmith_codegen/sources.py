@@ -21,7 +21,9 @@ class Unit:
     """The handwritten file that `source` includes, whose folder must be on its include path."""
 
 
-def _kernel_file(op: Outline, candidates: list[Path], layout: Layout, target: Target) -> Path | None:
+def _kernel_file(
+    op: Outline, candidates: list[Path], layout: Layout, target: Target
+) -> Path | None:
     kernels = op.kernels[target]
     if not kernels:
         return None
@@ -45,7 +47,9 @@ def units(
     """Raises GenerationError if a spec promises a kernel that has not been written."""
     suffix = target.suffix
     files = (
-        files_under(layout.kernels, suffix) if layout.kernels else sorted(layout.root.glob(f"*{suffix}"))
+        files_under(layout.kernels, suffix)
+        if layout.kernels
+        else sorted(layout.root.glob(f"*{suffix}"))
     )
     report = Report()
     found = []

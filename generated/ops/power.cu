@@ -23,7 +23,7 @@ void formula(const CudaContext& ctx, const ops::PowerArgs<T>& args) {
           using Real = cuda::Vec<Acc<T>, kN>;
           pass.each([&](auto& y_at) {
             const auto y = y_at.load();
-            if constexpr (kIsOneOf<T, std::uint8_t, std::int8_t, std::int32_t, std::int64_t>) {
+            if (kIsOneOf<T, std::uint8_t, std::int8_t, std::int32_t, std::int64_t>) {
               check(y >= Real(0), y);
             }
           });

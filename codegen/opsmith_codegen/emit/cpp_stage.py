@@ -75,7 +75,9 @@ class StageWriter:
             if store.guard:
                 inner.append(f"{self._check(store)}({', '.join(texts)}{at and ', '}{at});")
                 test = predicate(values.spec, store.guard.applies)
-                lines += inner if test == "true" else cpp.block(f"if constexpr ({test})", inner)
+                # nvcc captures nothing from within an `if constexpr`.
+                head = f"if {'constexpr ' * values.target.is_host}({test})"
+                lines += inner if test == "true" else cpp.block(head, inner)
                 continue
             name = cursor(store)
             inner.append(f"{name}.store({at}{at and ', '}{texts[0]});")

@@ -71,7 +71,9 @@ class _Kernels:
         for index, variant in enumerate(variants):
             exported = functools.partial(self._export, sizes[index])
             body = FormulaWriter(spec, variant, self._target, exported, self._entry).body()
-            parameters = f"const {self._target.context}& ctx, const ops::{cpp.args_type(spec)}& args"
+            parameters = (
+                f"const {self._target.context}& ctx, const ops::{cpp.args_type(spec)}& args"
+            )
             for name in ("ctx", "args"):
                 parameters = (
                     parameters

@@ -92,7 +92,7 @@ bool transpose(const CudaContext& ctx, const OpsmithTensor& source, const Opsmit
 struct Move {
   template <typename Pass>
   __device__ void operator()(Pass pass) const {
-    pass.each([](auto& source, auto& target) { target.store_bits(source.bits); });
+    pass.each([](auto& source, auto& target) { target.store_bits(source.load_bits()); });
   }
 };
 

@@ -21,10 +21,8 @@ Planner::Planner(const OpsmithContext& context, const OpsmithCudaPass& pass)
       tracked_(arena_.allocate<int>(given_.size())) {
   for (std::size_t i = 0; i < given_.size(); ++i) {
     operands_[i] = {};
-    if (given_[i].role != kOpsmithRead) continue;
     // Until it is tracked, an input reads as zeros.
-    operands_[i].data = const_cast<void*>(context.cuda->zeros);
-    operands_[i].access = kOpsmithRepeats;
+    if (given_[i].role == kOpsmithRead) operands_[i].data = const_cast<void*>(context.cuda->zeros);
   }
 }
 
@@ -32,11 +30,10 @@ Planner::~Planner() {
   for (void* block : blocks_) context_.release(&context_, block);
 }
 
-const OpsmithTensor& Planner::temporary(DType dtype, Span<Index> shape, Index spare) {
+const OpsmithTensor& Planner::temporary(DType dtype, Span<Index> shape) {
   const Index size = count_elements(shape);
   enforce(size >= 0 && shape.size() <= OPSMITH_MAX_RANK, "no value can have the shape ", shape);
-  void* block =
-      blocks_.emplace_back(context_.allocate(&context_, (size + spare) * item_size(dtype)));
+  void* block = blocks_.emplace_back(context_.allocate(&context_, size * item_size(dtype)));
   if (block == nullptr) throw std::bad_alloc();
   const OpsmithTensor tensor{
       block, arena_.copy(shape.data(), shape.size()), nullptr,

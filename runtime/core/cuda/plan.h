@@ -27,7 +27,7 @@ class Planner {
   static constexpr Index kResidentThreads = 1024;
 
   // A dense tensor that lasts as long as the planner.
-  const OpsmithTensor& temporary(DType dtype, Span<Index> shape, Index spare = 0);
+  const OpsmithTensor& temporary(DType dtype, Span<Index> shape);
 
   // Has operand `index` walk over `tensor`.
   void track(int index, const OpsmithTensor& tensor);

@@ -19,52 +19,57 @@ class MapPlanner : Planner {
     for (int i = 0; i < std::ssize(given_); ++i) {
       if (!has_data(given_[i]) || given_[i].role == kOpsmithSpan) continue;
       const bool summed = given_[i].role == kOpsmithSum && given_[i].tensor->size != size;
-      operands_[i].access = summed ? kOpsmithPartials : kOpsmithLanes;
+      operands_[i].access = summed ? kOpsmithPartials : kOpsmithDirect;
       if (!summed) track(i, *given_[i].tensor);
     }
     set_walk(shape_.dims(), 0);
-    plan_.stride = ceil_div(size, pass_.lanes) * pass_.lanes;
-    if (pass_.costly_start) plan_.stride = least(plan_.stride, resident_elements());
-    plan_sums();
+    const Index tail = plan_.walk.dims[0].value % pass_.lanes;
+    // A second launch costs less than taking so many elements singly.
+    constexpr Index kWorthSplitting = 1 << 20;
+    const bool may_split =
+        plan_.walk.rank == 1 && size >= kWorthSplitting &&
+        std::ranges::count(operands_, kOpsmithPartials, &OpsmithCudaOperand::access) == 0;
+    if ((tail != 0 && !may_split) || !has_vectors()) return run_part(size, /*vectors=*/false);
+    run_part(size - tail, /*vectors=*/true);
+    if (tail == 0) return;
     for (int i = 0; i < std::ssize(given_); ++i) {
-      if (operands_[i].access == kOpsmithLanes) choose_access(i);
+      const Index bytes = operands_[i].strides[0] * item_size(static_cast<DType>(given_[i].dtype));
+      operands_[i].data = static_cast<char*>(operands_[i].data) + (size - tail) * bytes;
     }
+    run_part(tail, /*vectors=*/false);
+  }
+
+ private:
+  bool has_vectors() const {
+    for (int i = 0; i < std::ssize(given_); ++i) {
+      if (operands_[i].access != kOpsmithDirect) continue;
+      const Index step = operands_[i].strides[0];
+      if (step == 0 ? given_[i].role != kOpsmithRead : step != 1 || !is_aligned(i, 1)) return false;
+    }
+    return true;
+  }
+
+  void run_part(Index size, bool vectors) {
+    const Index lanes = vectors ? pass_.lanes : 1;
+    const Index resident = context_.cuda->multiprocessors * kResidentThreads * lanes;
+    // With little to do it is better to have more threads than to give each of them more loads.
+    const Index at_once = size <= resident ? 1
+                          : vectors        ? pass_.vectors_at_once
+                                           : pass_.elements_at_once;
+    plan_.size = size;
+    plan_.vectors = vectors;
+    plan_.stride = round_up(ceil_div(size, at_once), kThreads * lanes);
+    if (pass_.costly_start) plan_.stride = least(plan_.stride, resident);
+    plan_sums(lanes, resident);
     plan_.threads = kThreads;
-    plan_.blocks = ceil_div(plan_.stride / pass_.lanes, kThreads);
+    plan_.blocks = ceil_div(plan_.stride / lanes, kThreads);
     launch();
     finish_sums();
   }
 
- private:
-  Index resident_elements() const {
-    return context_.cuda->multiprocessors * kResidentThreads * pass_.lanes;
-  }
-
-  void choose_access(int index) {
-    OpsmithCudaOperand& operand = operands_[index];
-    const OpsmithCudaDims& walk = plan_.walk;
-    bool flat = true;
-    bool single = true;
-    for (Index axis = 0, dense = 1; axis < walk.rank; dense *= walk.dims[axis++].value) {
-      flat = flat && operand.strides[axis] == dense;
-      single = single && operand.strides[axis] == 0;
-    }
-    // Whether no vector spans two rows.
-    const bool whole = walk.dims[0].value % pass_.lanes == 0;
-    if (flat && is_aligned(index, walk.rank)) {
-      operand.access = kOpsmithFlat;
-    } else if (whole && operand.strides[0] == 1 && is_aligned(index, 1)) {
-      operand.access = kOpsmithVectors;
-      plan_.locates = true;
-    } else if (given_[index].role == kOpsmithRead && operand.strides[0] == 0 && (whole || single)) {
-      operand.access = kOpsmithRepeats;
-      plan_.locates = plan_.locates || !single;
-    }
-  }
-
   // A thread adds up its own elements, which works if they all belong to one element of each sum.
   // So its stride must be a multiple of the dims that follow the leading ones that all sums lack.
-  void plan_sums() {
+  void plan_sums(Index lanes, Index resident) {
     const Span<Index> shape = shape_.dims();
     Index lacked = -1;
     for (int i = 0; i < std::ssize(given_); ++i) {
@@ -81,9 +86,9 @@ class MapPlanner : Planner {
     constexpr Index kMostTerms = 128;
     std::vector<Index> partials(shape.begin(), shape.end());
     const Index inner = count_elements({shape.data() + lacked, shape.size() - lacked});
-    const Index unit = std::lcm(most(inner, 1), Index{pass_.lanes});
-    const Index folded = ceil_div(most(resident_elements(), plan_.size / kMostTerms), unit) * unit;
-    plan_.stride = ceil_div(plan_.size, pass_.lanes) * pass_.lanes;
+    const Index unit = std::lcm(most(inner, 1), lanes);
+    const Index folded = ceil_div(most(resident, plan_.size / kMostTerms), unit) * unit;
+    plan_.stride = plan_.size;
     if (folded < plan_.size) {
       plan_.stride = folded;
       std::fill_n(partials.begin(), lacked, 1);
@@ -91,8 +96,7 @@ class MapPlanner : Planner {
     }
     for (int i = 0; i < std::ssize(given_); ++i) {
       if (operands_[i].access != kOpsmithPartials) continue;
-      sum_later(i,
-                temporary(accumulator(static_cast<DType>(given_[i].dtype)), partials, pass_.lanes));
+      sum_later(i, temporary(accumulator(static_cast<DType>(given_[i].dtype)), partials));
     }
   }
 

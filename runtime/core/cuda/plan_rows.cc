@@ -54,7 +54,7 @@ class RowPlanner : Planner {
                       (tensor->size != 0 || last == operand.extent);
     enforce((last == operand.extent || last == 1) && (full || given_[index].role != kOpsmithWrite),
             "a value of shape ", shape_of(*tensor), " does not fit rows of ", operand.extent);
-    operand.access = kOpsmithLanes;
+    operand.access = kOpsmithDirect;
     if (given_[index].role == kOpsmithSum && !full) {
       if (place_totals(index, tensor->size == operand.extent && last == operand.extent)) return;
       std::vector<Index> shape(pass_.shape, pass_.shape + pass_.rank);
@@ -92,7 +92,7 @@ class RowPlanner : Planner {
     for (int i = 0; i < std::ssize(given_); ++i) {
       if (given_[i].extent == OPSMITH_PER_ROW) continue;
       if (given_[i].extent % pass_.lanes != 0) return false;
-      if (operands_[i].access == kOpsmithLanes && (operands_[i].step != 1 || !is_aligned(i, 0)))
+      if (operands_[i].access == kOpsmithDirect && (operands_[i].step != 1 || !is_aligned(i, 0)))
         return false;
     }
     return true;
@@ -142,7 +142,7 @@ class RowPlanner : Planner {
     OpsmithCudaOperand& operand = operands_[index];
     if (given_[index].role == kOpsmithScratch) {
       operand.data = temporary(dtype(index), {plan_.stride, operand.extent}).data;
-      operand.access = kOpsmithLanes;
+      operand.access = kOpsmithDirect;
       operand.step = 1;
     } else if (operand.access == kOpsmithTotals) {
       sum_later(index, temporary(accumulator(dtype(index)), {plan_.blocks, operand.extent}));

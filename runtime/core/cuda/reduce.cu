@@ -192,10 +192,9 @@ void reduce_dense(const CudaContext& ctx, int reduction, const OpsmithTensor& so
   const Index divisor = reduction == kOpsmithReduceMean ? source.size / target.size : 1;
   const Pass last{nullptr, 0, 0, 0, target.data, dtype_of(target), divisor};
   visit_dtype(dtype_of(source), [&]<typename T>(T /*unused*/) {
-    const auto* data = static_cast<const T*>(source.data);
-    if constexpr (sizeof(T) == 1) {
-      fail("there is no reduction of ", kDType<T>);
-    } else if (reduction == kOpsmithReduceMax) {
+    using Element = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
+    const auto* data = static_cast<const Element*>(source.data);
+    if (reduction == kOpsmithReduceMax) {
       reduce_runs<Picking<true>>(ctx, data, runs, last);
     } else if (reduction == kOpsmithReduceMin) {
       reduce_runs<Picking<false>>(ctx, data, runs, last);

@@ -92,15 +92,11 @@ def compile_library(library: Library, cuda: bool | None = None) -> Path:
             objects += Objects(home / "cuda_objects", nvcc, flags).build(cuda_sources)
         modules = {path: text for path, text in files.items() if path.startswith("python/")}
         packages = home / "packages"
-        package = packages / digest(
-            [*(p.name for p in objects), *modules.values(), *link_flags]
-        )
+        package = packages / digest([*(p.name for p in objects), *modules.values(), *link_flags])
         packages.mkdir(exist_ok=True)
         if not package.exists():
             partial = Path(tempfile.mkdtemp(prefix="partial", dir=packages))
-            toolchain.run(
-                [*objects, *link_flags, "-o", partial / "libops.so"], f"link {name}"
-            )
+            toolchain.run([*objects, *link_flags, "-o", partial / "libops.so"], f"link {name}")
             for path, text in modules.items():
                 (partial / Path(path).name).write_bytes(text.encode())
             partial.chmod(packages.stat().st_mode)

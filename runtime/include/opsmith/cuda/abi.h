@@ -25,10 +25,7 @@ typedef struct OpsmithCudaDims {
 
 enum OpsmithCudaAccess {
   kOpsmithUnwanted,
-  kOpsmithFlat,     // Dense over the whole pass, and aligned.
-  kOpsmithVectors,  // Each vector is dense and aligned.
-  kOpsmithRepeats,  // The lanes of each vector are one element.
-  kOpsmithLanes,    // Each lane has an address of its own.
+  kOpsmithDirect,
   // For an output that the host is summing. Both hold float32 for a half type.
   kOpsmithPartials,  // `data` is dense, and the host sums it afterwards.
   kOpsmithTotals,    // Each block adds up its rows in shared memory, and writes one row of `data`.
@@ -49,9 +46,10 @@ typedef struct OpsmithCudaPlan {
   int64_t blocks;
   int32_t threads;
   int32_t shared_bytes;
-  bool locates;  // Whether some operand needs its strides at every vector.
+  // Whether each vector of each operand is dense and aligned. In an elementwise pass, it may also
+  // be one element of an input whose first stride is 0.
+  bool vectors;
   // Only in a pass over rows:
-  bool vectors;   // Whether all rows are whole, aligned vectors.
   int32_t width;  // The threads that share a row: a power of two, or whole warps.
   // Blocks share a very long row. There is then a launch for each step, as in OpsmithRowRun.
   int32_t parts;
@@ -68,12 +66,12 @@ typedef struct OpsmithCudaPass {
   const OpsmithRowOperand* operands;  // Their extents count only in a pass over rows.
   int32_t operand_count;
   int32_t lanes;
+  int32_t vectors_at_once;  // What a thread loads before it waits; and with no vectors, elements.
+  int32_t elements_at_once;
   bool costly_start;  // Each thread has work to do before its first element.
   // Only in a pass over rows:
   const int64_t* shape;
   int32_t rank;
-  int32_t vectors_at_once;  // What a thread loads before it waits; and with no vectors, elements.
-  int32_t elements_at_once;
   int32_t steps;
   int32_t reductions;
 } OpsmithCudaPass;

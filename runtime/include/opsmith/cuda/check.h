@@ -20,7 +20,7 @@ class ValueCheck {
     }
   }
 
-  // After the launch that checks. Were that one guarded too, half of a block might stop.
+  // After the launch that checks, which then need not look at the flag itself.
   static void finish(const CudaContext& ctx) { ctx.device().guarded = true; }
 
   template <typename T>

@@ -20,7 +20,7 @@ struct Launch {
 };
 
 template <typename Body>
-__global__ void __launch_bounds__(kMostThreads)
+__global__ void __launch_bounds__(kMostThreads, 1)
     kernel(const __grid_constant__ Body body, const int* stopped) {
   if (stopped == nullptr || *stopped == 0) body();
 }

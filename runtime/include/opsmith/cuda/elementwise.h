@@ -1,109 +1,52 @@
-// One kernel over tensors that broadcast against each other.
+// A pass over tensors that broadcast against each other.
 //
-// A thread takes a vector of consecutive elements of the pass. The host says, for each operand,
-// whether that is one 16-byte access, one element, or an element for each lane.
+// It has two kernels: one for 16-byte vectors, and one for single elements of any layout. In both,
+// a thread starts several loads before it waits for the first.
 #pragma once
 
 #include "opsmith/cuda/pass.h"
 
 namespace opsmith::cuda {
 
-// Calls visit(lane, offset) for N elements from `first` on. Lanes past the end repeat the last.
-template <int N, typename Visit>
-__device__ void each_lane(const OpsmithCudaPlan& plan, const OpsmithCudaOperand& operand,
-                          Index first, const Visit& visit) {
-  const int count = static_cast<int>(least(N, plan.size - first));
-  Index offset = 0;
-  int left = 0;  // In the innermost dim.
-  OPSMITH_UNROLL()
-  for (int lane = 0; lane < N; ++lane) {
-    if (lane < count && left-- != 0) {
-      offset += operand.strides[0];
-    } else if (lane < count) {
-      offset = 0;
-      locate(plan.walk, first + lane, [&](int axis, Index at) {
-        offset += at * operand.strides[axis];
-        if (axis == 0) left = static_cast<int>(least(N, plan.walk.dims[0].value - at - 1));
-      });
-    }
-    visit(lane, offset);
-  }
-}
-
-// These two are compiled once for each size of element, not once for each operand.
-template <int kItem, int N>
-__device__ OPSMITH_NO_INLINE Bits<kItem, N> gather(const OpsmithCudaPlan& plan,
-                                                   const OpsmithCudaOperand& operand, Index first) {
-  const auto* data = static_cast<const Word<kItem>*>(operand.data);
-  Word<kItem> items[N];
-  each_lane<N>(plan, operand, first, [&](int lane, Index offset) { items[lane] = data[offset]; });
-  Bits<kItem, N> bits;
-  OPSMITH_UNROLL()
-  for (int lane = 0; lane < N; ++lane) bits.put(lane, items[lane]);
-  return bits;
-}
-
-template <int kItem, int N>
-__device__ OPSMITH_NO_INLINE void scatter(const OpsmithCudaPlan& plan,
-                                          const OpsmithCudaOperand& operand, Index first,
-                                          Bits<kItem, N> bits) {
-  auto* data = static_cast<Word<kItem>*>(operand.data);
-  each_lane<N>(plan, operand, first, [&](int lane, Index offset) {
-    if (first + lane < plan.size) data[offset] = bits.get(lane);
-  });
-}
-
-// Where one operand stands in a pass of N lanes.
-template <typename T, int N, OpsmithMapRole kRole>
+// Where one operand stands, for each of the `kAtOnce` vectors of N lanes that a thread has in hand.
+template <typename T, int N, int kAtOnce, OpsmithMapRole kRole>
 struct Cursor {
   static constexpr bool kMaySum = kRole == kOpsmithSum && kIsFloat<T>;
   using Stored = Bits<sizeof(T), N>;
 
-  const OpsmithCudaPlan& plan;
   const OpsmithCudaOperand& operand;
-  Index index = 0;
-  Index offset = 0;
-  Stored bits{};
+  int current = 0;
+  Index offsets[kAtOnce] = {};
+  Stored fetched[kAtOnce] = {};
   Vec<Acc<T>, N> total{};
 
   __device__ explicit operator bool() const { return operand.access != kOpsmithUnwanted; }
 
-  __device__ auto load() const { return decode<T, N>(bits); }
+  __device__ Stored load_bits() const { return fetched[current]; }
+  __device__ auto load() const { return decode<T, N>(load_bits()); }
+
+  __device__ void store_bits(const Stored& bits) const { *address(current) = bits; }
 
   template <typename Vector>
   __device__ void store(const Vector& values) {
     if constexpr (kMaySum) {
-      if (operand.access == kOpsmithPartials) {
-        const auto terms = cast<Acc<T>>(values);
-        const int count = static_cast<int>(least(N, plan.size - index));
-        OPSMITH_UNROLL()
-        for (int lane = 0; lane < N; ++lane) total[lane] += lane < count ? terms[lane] : 0;
-        return;
-      }
+      if (operand.access == kOpsmithPartials) return void(total = total + cast<Acc<T>>(values));
     }
     store_bits(encode<T>(values));
   }
 
-  __device__ void store_bits(const Stored& stored) const {
-    if (is_vector()) {
-      *reinterpret_cast<Stored*>(address()) = stored;
-    } else {
-      scatter<sizeof(T), N>(plan, operand, index, stored);
-    }
-  }
-
-  __device__ void move_to(Index position) { index = position, offset = 0; }
-
   __device__ void fetch() {
     if constexpr (kRole == kOpsmithRead) {
-      if (is_vector()) {
-        bits = *reinterpret_cast<const Stored*>(address());
-      } else if (operand.access == kOpsmithRepeats) {
-        const auto item = *reinterpret_cast<const typename Stored::Item*>(address());
+      if (N == 1 || operand.strides[0] != 0) {
         OPSMITH_UNROLL()
-        for (int lane = 0; lane < N; ++lane) bits.put(lane, item);
-      } else {
-        bits = gather<sizeof(T), N>(plan, operand, index);
+        for (int i = 0; i < kAtOnce; ++i) fetched[i] = *address(i);
+        return;
+      }
+      OPSMITH_UNROLL()
+      for (int i = 0; i < kAtOnce; ++i) {
+        const auto item = static_cast<const typename Stored::Item*>(operand.data)[offsets[i]];
+        OPSMITH_UNROLL()
+        for (int lane = 0; lane < N; ++lane) fetched[i].put(lane, item);
       }
     }
   }
@@ -116,15 +59,12 @@ struct Cursor {
   }
 
  private:
-  __device__ bool is_vector() const {
-    return operand.access <= kOpsmithVectors && index + N <= plan.size;
-  }
-  __device__ T* address() const {
-    return static_cast<T*>(operand.data) + (operand.access == kOpsmithFlat ? index : offset);
+  __device__ Stored* address(int i) const {
+    return reinterpret_cast<Stored*>(static_cast<T*>(operand.data) + offsets[i]);
   }
 };
 
-template <int N, typename... Cursors>
+template <int N, int kAtOnce, typename... Cursors>
 struct MapPass {
   static constexpr int kLanes = N;
   static constexpr int kOperands = sizeof...(Cursors);
@@ -140,7 +80,31 @@ struct MapPass {
   template <typename Body, int... kIndices>
   __device__ void start(const Body& body,
                         std::integer_sequence<int, kIndices...> /*unused*/) const {
-    run(body, Cursors{planned.plan, planned.operands[kIndices]}...);
+    run(body, Cursors{planned.operands[kIndices]}...);
+  }
+
+  // A vector that is past the end stands where the first does.
+  __device__ void move_to(Index index, Cursors&... cursors) const {
+    const OpsmithCudaPlan& plan = planned.plan;
+    Index rest[kAtOnce];
+    OPSMITH_UNROLL()
+    for (int i = 0; i < kAtOnce; ++i) {
+      rest[i] = index + i * plan.stride < plan.size ? index + i * plan.stride : index;
+      ((cursors.offsets[i] = 0), ...);
+    }
+    const int last = plan.walk.rank - 1;
+    OPSMITH_UNROLL(1)
+    for (int axis = 0; axis < last; ++axis) {
+      OPSMITH_UNROLL()
+      for (int i = 0; i < kAtOnce; ++i) {
+        const Index at = take_remainder(rest[i], plan.walk.dims[axis]);
+        ((cursors.offsets[i] += at * cursors.operand.strides[axis]), ...);
+      }
+    }
+    OPSMITH_UNROLL()
+    for (int i = 0; i < kAtOnce; ++i) {
+      ((cursors.offsets[i] += rest[i] * cursors.operand.strides[last]), ...);
+    }
   }
 
   template <typename Body>
@@ -149,15 +113,14 @@ struct MapPass {
     const Index first = global_thread() * N;
     if (first >= plan.stride) return;
     OPSMITH_UNROLL(1)
-    for (Index index = first; index < plan.size; index += plan.stride) {
-      (cursors.move_to(index), ...);
-      if (plan.locates) {
-        locate(plan.walk, index, [&](int axis, Index at) {
-          ((cursors.offset += at * cursors.operand.strides[axis]), ...);
-        });
-      }
+    for (Index index = first; index < plan.size; index += kAtOnce * plan.stride) {
+      move_to(index, cursors...);
       (cursors.fetch(), ...);
-      body(cursors...);
+      OPSMITH_UNROLL()
+      for (int i = 0; i < kAtOnce; ++i) {
+        ((cursors.current = i), ...);
+        if (i == 0 || index + i * plan.stride < plan.size) body(cursors...);
+      }
     }
     (cursors.flush(first), ...);
   }
@@ -169,11 +132,21 @@ struct MapPass {
 template <bool kCostlyStart = false, typename Body, typename... T, OpsmithMapRole... kRoles>
 void map(const CudaContext& ctx, const Body& body, sdk::Operand<T, kRoles>... operands) {
   constexpr int kN = kLanes<T...>;
+  constexpr int kVectors = ((kRoles == kOpsmithRead) + ...) <= 2 ? 2 : 1;
+  constexpr int kElements = 2 * kVectors;
   OpsmithCudaPass pass{};
   pass.lanes = kN;
+  pass.vectors_at_once = kVectors;
+  pass.elements_at_once = kElements;
   pass.costly_start = kCostlyStart;
   const auto launch = [&](const OpsmithCudaPlan& plan, const OpsmithCudaOperand* planned) {
-    launch_pass<MapPass<kN, Cursor<T, kN, kRoles>...>>(ctx, body, plan, planned);
+    if (plan.vectors) {
+      launch_pass<MapPass<kN, kVectors, Cursor<T, kN, kVectors, kRoles>...>>(ctx, body, plan,
+                                                                             planned);
+    } else {
+      launch_pass<MapPass<1, kElements, Cursor<T, 1, kElements, kRoles>...>>(ctx, body, plan,
+                                                                             planned);
+    }
   };
   run_pass(ctx, ctx.device().map, pass, launch, operands...);
 }

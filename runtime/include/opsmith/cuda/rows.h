@@ -40,7 +40,7 @@ class Row {
   __device__ void loop(Index extent, const Body& body, Reductions&... reductions) {
     // A loop that reduces is the first to touch its memory, so it has several loads in flight.
     constexpr int kCopies = sizeof...(Reductions) == 0 ? 1 : kAtOnce;
-    const int step = steps_;
+    [[maybe_unused]] const int step = steps_;
     const Index stride = Index{threads_} * N;
     const Index end = next_step() ? extent : 0;
     OPSMITH_UNROLL(1)

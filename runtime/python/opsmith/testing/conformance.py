@@ -14,6 +14,7 @@ import numpy as np
 
 import opsmith
 from opsmith import builder, paths
+from opsmith.testing.alone import gradients_alone
 from opsmith.testing.expectations import Expected, Trial, Trials
 from opsmith.testing.oracle import tensors_in
 from opsmith.testing.sampling import Case
@@ -166,12 +167,16 @@ class Conformance:
             inputs = self._inputs(trial.case, is_strided)
             seeds = {t.name: inputs.pop(t.name) for t in self._spec.inputs if t.random}
             upstream = [
-                _copied(trial.upstream.get(t.name), is_strided, device) for t in self._spec.visible_outputs
+                _copied(trial.upstream.get(t.name), is_strided, device)
+                for t in self._spec.visible_outputs
             ]
             gradients = opsmith.vjp(
                 self._function, list(inputs.values()), upstream, **trial.case.attrs, **seeds
             )
             _compare(trial.expected, dict(zip(inputs, map(_fetched, gradients), strict=True)))
+            layer = getattr(self._module.layers, self._name)
+            for expected, alone in gradients_alone(layer, self._spec, trial):
+                expected.check(alone)
 
         self._each(self._setup(device).gradients(), check)
 

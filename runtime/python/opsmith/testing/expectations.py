@@ -93,7 +93,9 @@ class Trials:
         self._sampler = Sampler(library, spec, seed)
 
     def _bindings(self, op: Op) -> list[Binding]:
-        return [b for b in op.spec.bindings if op.has_fallback or op.spec.kernel_covers(self._device, b)]
+        return [
+            b for b in op.spec.bindings if op.has_fallback or op.spec.kernel_covers(self._device, b)
+        ]
 
     def _expect(
         self, tensor: Tensor, types: Binding, value: Any, least: float = 0, scale: float = 1
