@@ -380,6 +380,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(batch_norm),
     .grad = &op_batch_norm_grad);
 
 OPSMITH_REGISTER_OP(
@@ -390,4 +391,5 @@ OPSMITH_REGISTER_OP(
     .check_attrs = shape_entry<generated::backward::check_attrs>,
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
-    .kernel_count = 4);
+    .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(batch_norm_grad));

@@ -289,6 +289,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(pool2d),
     .grad = &op_pool2d_grad);
 
 OPSMITH_REGISTER_OP(
@@ -299,4 +300,5 @@ OPSMITH_REGISTER_OP(
     .check_attrs = shape_entry<generated::backward::check_attrs>,
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
-    .kernel_count = 4);
+    .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(pool2d_grad));

@@ -8,10 +8,7 @@
 namespace opsmith::kernels {
 
 inline bool pools_halves(const PlaneShape& s) {
-  const auto halves = [](const WindowAxis& a) {
-    return a.taps == 2 && a.stride == 2 && a.padding == 0 && a.size % 2 == 0;
-  };
-  return halves(s.y) && halves(s.x) && s.x.out >= 4;
+  return s.y.halves() && s.x.halves() && s.x.out >= 4;
 }
 
 // Calls body.operator()<N>(input, output) with the offsets of each strip of N windows. The last

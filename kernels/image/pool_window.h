@@ -2,6 +2,7 @@
 #pragma once
 
 #include "image/window.h"
+#include "opsmith/integers.h"
 
 namespace opsmith::kernels {
 
@@ -12,6 +13,13 @@ PlaneShape pool_shape(const Args& args) {
           {args.W, args.KW, args.OW, args.SW, args.padding[1]}};
 }
 
+// Whether a later value takes the place of the largest so far: the first NaN stays, as does the
+// first of equals.
+template <typename A>
+constexpr bool displaces(A value, A best) {
+  return !(value <= best) && best == best;  // NOLINT(misc-redundant-expression)
+}
+
 // The part of a window that lies in the image, which is never empty.
 struct PoolWindow {
   Index first;  // Its offset in the plane.
@@ -20,11 +28,11 @@ struct PoolWindow {
   Index stride;
 
   constexpr PoolWindow(const PlaneShape& s, Index row, Index col) : stride(s.x.size) {
-    const Range ys = s.y.taps_of(row);
-    const Range xs = s.x.taps_of(col);
-    first = s.y.source(row, ys.begin) * stride + s.x.source(col, xs.begin);
-    rows = ys.size();
-    cols = xs.size();
+    const Index top = s.y.source(row, 0);
+    const Index left = s.x.source(col, 0);
+    first = most(top, 0) * stride + most(left, 0);
+    rows = least(top + s.y.taps, s.y.size) - most(top, 0);
+    cols = least(left + s.x.taps, s.x.size) - most(left, 0);
   }
 
   constexpr Index count() const { return rows * cols; }
@@ -37,9 +45,7 @@ struct PoolWindow {
     for (Index row = first; row < first + rows * stride; row += stride) {
       for (Index at = row; at < row + cols; ++at) {
         const Acc<T> value = plane[at];
-        if (__builtin_isnan(value)) return at;
-        found = value > best ? at : found;
-        best = value > best ? value : best;
+        if (displaces(value, best)) best = value, found = at;
       }
     }
     return found;

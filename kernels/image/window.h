@@ -49,6 +49,11 @@ struct WindowAxis {
 
   // Whether each window is just the element at its own position.
   constexpr bool is_pointwise() const { return taps == 1 && stride == 1 && padding == 0; }
+
+  // Whether the windows are the pairs of elements, with none left over.
+  constexpr bool halves() const {
+    return taps == 2 && stride == 2 && padding == 0 && size % 2 == 0;
+  }
 };
 
 // Planes of one size, over each of which a window slides alike.

@@ -144,10 +144,7 @@ class Channels {
         partial[i] = sum_part(terms, c, first, least(first + part_size, count), shifts[c]);
       }
     });
-    for (Index i = 0; i < parts * channels_; ++i) {
-      sums[i % channels_].plain += partial[i].plain;
-      sums[i % channels_].weighted += partial[i].weighted;
-    }
+    for (Index i = 0; i < parts * channels_; ++i) sums[i % channels_] += partial[i];
   }
 
   // Sums `cols` columns over `rows` rows from the element `first` on. A few rows at a time, from

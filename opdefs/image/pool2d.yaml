@@ -39,9 +39,9 @@ checks:
     message: the window must fit inside the padded image
 outputs:
   out: T[N, C, OH, OW]
-kernel: [cpu]
+kernel: [cpu, cuda]
 grad_kernel:
-  devices: [cpu]
+  devices: [cpu, cuda]
   saves: [x]
 examples:
   - inputs: {x: [[[[1, 2, 3]]]]}

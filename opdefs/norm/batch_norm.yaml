@@ -54,9 +54,9 @@ outputs:
   inverse_std:
     type: float64[C]
     intermediate: true
-kernel: [cpu]
+kernel: [cpu, cuda]
 grad_kernel:
-  devices: [cpu]
+  devices: [cpu, cuda]
   saves: [x, weight, centre, inverse_std]
 examples:
   - inputs: {x: [[1000001, 0], [1000003, 10]]}

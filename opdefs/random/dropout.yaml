@@ -21,7 +21,7 @@ attrs:
     doc: A program's clone for inference turns it off.
 outputs:
   out: T[*x.shape]
-kernel: [cpu]
+kernel: [cpu, cuda]
 grad_kernel:
-  devices: [cpu]
+  devices: [cpu, cuda]
   saves: [seed]

@@ -26,9 +26,10 @@ def reference(x, mean, var, weight, bias, upstream, training, channels_last):
 
 
 def results(x, mean, var, weight, bias, upstream, **attrs):
+    """Of the two calls, only the first may move the running statistics."""
     running = mean.copy(), var.copy()
     out = ops.batch_norm(x, *running, weight, bias, momentum=0.25, **attrs)
-    given = x, mean.copy(), var.copy(), weight, bias
+    given = x, *running, weight, bias
     x_grad, _, _, *others = opsmith.vjp(ops.batch_norm, given, (upstream,), **attrs)
     return out, x_grad, *others, *running
 
