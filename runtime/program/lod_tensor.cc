@@ -9,7 +9,7 @@ namespace opsmith {
 
 void check_lod(const LoD& lod, Span<Index> shape) {
   if (lod.empty()) return;
-  enforce(shape.size() != 0, "a scalar has no rows, so it cannot have a LoD");
+  enforce(!shape.empty(), "a scalar has no rows, so it cannot have a LoD");
   Index count = shape[0];
   for (std::size_t level = lod.size(); level-- > 0;) {
     const std::vector<Index>& offsets = lod[level];
@@ -37,7 +37,7 @@ LoDTensor LoDTensor::from_sequences(Span<Tensor> sequences) {
 }
 
 LoDTensor LoDTensor::from_views(Span<OpsmithTensor> sequences) {
-  enforce(sequences.size() != 0, "with no sequence, there is no dtype or shape for the rows");
+  enforce(!sequences.empty(), "with no sequence, there is no dtype or shape for the rows");
   const OpsmithTensor& first = sequences[0];
   std::vector<Index> offsets{0};
   for (const OpsmithTensor& sequence : sequences) {

@@ -14,7 +14,7 @@ Value stack(std::vector<Value>& steps, OpsmithTensor type, const LoopOp& loop, s
   Index* dims = arena.copy(type.shape, type.rank);
   std::replace(dims, dims + type.rank, OPSMITH_UNKNOWN, Index{0});
   type.shape = dims;
-  const Value whole = Value::allocate(
+  Value whole = Value::allocate(
       stacked_type(std::ssize(steps), steps.empty() ? type : steps[0].view, arena), context);
   for (Index i = 0; i < std::ssize(steps); ++i) {
     const OpsmithTensor target = whole.step(i).view;

@@ -96,10 +96,13 @@ LeafOp::LeafOp(const Op& op, Slots inputs, Slots outputs, const AttributeMap& at
                    complete_outputs(op, std::move(outputs)), check_attrs(op, attrs)),
       op_(&op) {}
 
-Names LeafOp::updates() const {
-  if (!op_->mutates()) return {};
+bool LeafOp::infers() const {
   const auto training = attrs().find("training");
-  if (training != attrs().end() && training->second == Attribute(false)) return {};
+  return training != attrs().end() && training->second == Attribute(false);
+}
+
+Names LeafOp::updates() const {
+  if (!op_->mutates() || infers()) return {};
   Names names;
   for (const OpsmithTensorInfo& info : op_->inputs()) {
     if (info.mutated) std::ranges::copy(inputs(info.name), std::back_inserter(names));

@@ -74,7 +74,10 @@ class LeafOp : public OperatorBase {
   const Names& inputs_at(std::size_t slot) const { return inputs(op_->inputs()[slot].name); }
   const Names& outputs_at(std::size_t slot) const { return outputs(op_->outputs()[slot].name); }
 
-  // The inputs that it changes in place. An op whose attr `training` is false changes none.
+  // Whether it has an attr `training` that is false. It then updates and draws nothing.
+  bool infers() const;
+
+  // The inputs that it changes in place.
   virtual Names updates() const;
 
   // "outputs = name(inputs, attrs)", which leaves out the body of a loop.

@@ -145,7 +145,7 @@ std::vector<Fetched> Plan::run(std::span<const Feed> feeds, std::span<void* cons
   }
   std::vector<Fetched> fetched = collect(results, context);
   for (const State& state : states_) {
-    if (state.info->kind == VarKind::kRandom) advance_counter(state.cell->value.view, context);
+    if (state.advances) advance_counter(state.cell->value.view, context);
   }
   return fetched;
 }

@@ -67,6 +67,7 @@ class Plan {
   struct State {
     const VarInfo* info;
     Cell* cell;
+    bool advances;
     const Variable* variable = nullptr;
   };
 

@@ -81,17 +81,18 @@ class Planner {
     return *found;
   }
 
-  Cell& hold(int variable, const OpsmithTensor& type) {
+  void hold(int variable, const OpsmithTensor& type) {
     buffers_[variable].tensor = type;
     buffers_[variable].held = true;
-    return *plan_.transient_.emplace_back(&cell(variable));
+    plan_.transient_.push_back(&cell(variable));
   }
 
   void add_given(const Schedule::Given& given) {
     buffers_[given.variable].tensor = given.info.view();
     if (schedule_.uses[given.variable].need != Need::kData) return;
     if (given.info.persistent()) {
-      plan_.states_.push_back({&given.info, &cell(given.variable)});
+      const bool advances = given.info.kind == VarKind::kRandom && schedule_.uses[given.variable].drawn;
+      plan_.states_.push_back({&given.info, &cell(given.variable), advances});
     } else {
       cell(given.variable).value.view.data = given.info.initializer->value.view().data;
     }
@@ -110,7 +111,7 @@ class Planner {
       for (const Operand& input : node.inputs) {
         Buffer& buffer = buffers_[input.variable];
         if (input.last_read) release(std::exchange(buffer.room, kNone));
-        if (input.last_use && buffer.held) listed_.push_back(&cell(input.variable));
+        if (input.last_use && buffer.held) listed_.push_back(input.variable);
       }
       if (step) {
         step->dying = keep(listed_);
@@ -199,7 +200,8 @@ class Planner {
       if (buffer.fetched) {
         buffer.direct = true;
       } else if (schedule_.uses[variable].passed) {
-        listed_.push_back(&hold(variable, buffer.tensor));
+        hold(variable, buffer.tensor);
+        listed_.push_back(variable);
       } else {
         buffer.room = take_room(node, output);
       }
@@ -265,7 +267,8 @@ class Planner {
     }
     for (const auto& [variable, need] : loop.saved) {
       if (need == Need::kData || buffers_[variable].tensor.size == OPSMITH_UNKNOWN) {
-        listed_.push_back(&cell(variable));
+        cell(variable);
+        listed_.push_back(variable);
       }
     }
     step.made = keep(listed_);
@@ -279,7 +282,7 @@ class Planner {
   std::vector<Room> rooms_;
   Packer packer_;
   // For the step that is being made.
-  std::vector<Cell*> listed_;
+  std::vector<int> listed_;
   std::vector<Step::Patch> patches_;
 };
 

@@ -40,6 +40,7 @@ class Schedule::Pruner {
         if (node.runs && node.op->op().inputs()[input.slot].mutated) {
           uses_[input.variable].updated = true;
         }
+        if (input.read && !node.op->infers()) uses_[input.variable].drawn = true;
         const auto found = later.find(input.variable);
         if (found == later.end()) continue;
         input.last_use = found->second == Need::kNothing;
@@ -271,6 +272,7 @@ Schedule::Schedule(const Program& program, std::vector<int> fed_variables,
       lod.push_back(keep(program.index(name)));
   }
   std::vector<bool> lasting;
+  lasting.reserve(variables.size());
   for (const VarInfo& info : variables) lasting.push_back(info.persistent());
   for (const int variable : fed) {
     const VarInfo& info = variables[variable];

@@ -26,6 +26,7 @@ struct Schedule {
   struct Use {
     Need need = Need::kNothing;
     bool updated = false;  // By an op that runs.
+    bool drawn = false;    // Read other than by an op that `infers`. A random state then advances.
     bool passed = false;   // Into or out of a step of a loop, which shares its memory.
   };
 

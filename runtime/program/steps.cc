@@ -8,9 +8,9 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Link = Schedule::Loop::Link;
 
-// What a forward loop keeps for its gradient: the values of the same cells, for each step.
+// What a forward loop keeps for its gradient: the values of the same variables, for each step.
 struct Tape {
-  std::vector<Cell*> cells;
+  std::span<const int> variables;
   std::vector<Value> values;
   Index steps = 0;
 };
@@ -32,7 +32,7 @@ class Runner {
       } catch (const CheckError& error) {
         blame(*step.node->op, error);
       }
-      for (Cell* cell : step.dying) cell->clear();
+      for (const int variable : step.dying) cells_[variable]->clear();
     }
   }
 
@@ -41,7 +41,8 @@ class Runner {
 
   void run(const Step& step) {
     if (step.kind == Step::Kind::kLaunch) [[likely]] {
-      for (Cell* cell : step.made) cell->value = Value::allocate(cell->type, context_);
+      for (const int variable : step.made) {
+cells_[variable]->value = Value::allocate(cells_[variable]->type, context_);}
       for (const auto [use, cell] : step.patches) *use = cell->value.view.data;
       step.call.launch(*step.kernel, context_);
     } else if (step.kind == Step::Kind::kShare) {
@@ -145,13 +146,13 @@ class Runner {
       followed = static_cast<const Tape*>(cells_[loop.tape]->value.owner.get());
       state.steps = followed->steps;
     } else if (loop.tape != Schedule::kNone) {
-      recorded = std::make_shared<Tape>(Tape{{step.made.begin(), step.made.end()}, {}});
+      recorded = std::make_shared<Tape>(Tape{step.made, {}});
     }
     const auto one_step = [&](Index iteration, auto& arguments, auto& results) {
       if (followed != nullptr) restore(*followed, followed->steps - 1 - iteration);
       run_body(step, arguments, results);
       if (recorded) {
-        for (const Cell* cell : recorded->cells) recorded->values.push_back(cell->value);
+        for (const int variable : step.made) recorded->values.push_back(cells_[variable]->value);
       }
       if (op.kind() == LoopOp::Kind::kWhile && options_.poll) poll();
     };
@@ -168,9 +169,9 @@ class Runner {
     cells_[loop.tape]->value.owner = std::move(recorded);
   }
 
-  static void restore(const Tape& tape, Index step) {
-    auto value = tape.values.begin() + step * std::ssize(tape.cells);
-    for (Cell* cell : tape.cells) cell->value = *value++;
+  void restore(const Tape& tape, Index step) const {
+    auto value = tape.values.begin() + step * std::ssize(tape.variables);
+    for (const int variable : tape.variables) cells_[variable]->value = *value++;
   }
 
   void poll() {

@@ -32,9 +32,9 @@ struct Step {
   const Schedule::Node* node;
   Call call;
   const OpsmithKernel* kernel = nullptr;
-  std::span<Cell*> made{};  // The outputs that get new memory each time; or what a loop saves.
+  std::span<int> made{};  // The outputs that get new memory each time; or what a loop saves.
   std::span<Patch> patches{};
-  std::span<Cell*> dying{};
+  std::span<int> dying{};  // The variables whose memory it frees.
   const std::vector<Step>* body = nullptr;
 };
 

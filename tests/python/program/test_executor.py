@@ -216,6 +216,14 @@ def test_random_ops_advance_with_each_run(program, executor):
     assert_array_equal([first[3], second[3]], [second[2]] * 2)
 
 
+def test_inference_between_steps_leaves_their_random_numbers_alone(program):
+    out = layers.dropout(layers.data("x", [64]))
+    inference, feed = program.clone(for_inference=True), {"x": [1] * 64}
+    plain, interrupted = opsmith.Executor(), opsmith.Executor()
+    interrupted.run(inference, feed, [out])
+    assert_array_equal(*(each.run(program, feed, [out]) for each in (plain, interrupted)))
+
+
 def test_one_executor_serves_many_threads(program, executor):
     x, count = layers.data("x", [None]), layers.parameter([], init=0)
     out = (x + 1) * (x - 1)

@@ -353,3 +353,17 @@ def test_a_damaged_loop_gives_an_error_or_a_program_that_runs(program):
         except CheckError:
             refused += 1
     assert refused > len(data) / 2
+
+
+def test_batch_norm_and_dropout_in_a_body_train_and_then_switch_off(program, executor):
+    xs = layers.data("xs", [None, None, 1])
+    with layers.StaticRNN().step() as rnn:
+        normal = layers.batch_norm(rnn.step_input(xs), momentum=0.5, eps=1e-12, name="norm")
+        rnn.step_output(layers.dropout(normal, p=0.5))
+    opsmith.optim.SGD(0).minimize(layers.sum(rnn()))
+    feed = {xs: [[[0], [4]], [[4], [8]]]}
+    assert set(executor.run(program, feed, [rnn()])[0].flat) <= {-2, 0, 2}
+    inference = program.clone(for_inference=True)
+    for _ in range(2):
+        (result,) = executor.run(inference, feed, [rnn()])
+        assert_allclose(result.ravel(), (np.array([0, 4, 4, 8]) - 3.5) / 2.5, rtol=1e-6)
