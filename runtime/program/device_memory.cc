@@ -1,9 +1,10 @@
 #include "program/device_memory.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "core/allocator.h"
+#include "core/call.h"
+#include "core/registry.h"
 
 namespace opsmith {
 namespace {
@@ -24,10 +25,16 @@ Value with_shape(const OpsmithTensor& type, void* data, Memory memory) {
 
 }  // namespace
 
+std::shared_ptr<void> allocate_bytes(Index bytes, const DeviceContext& context) {
+  if (!context.is_cuda()) return {memory::allocate(bytes), memory::Release()};
+  return {cuda::allocate(context.stream(), bytes),
+          [stream = context.stream()](void* block) { cuda::release(stream, block); }};
+}
+
 Value Value::describe(const OpsmithTensor& type) { return with_shape(type, nullptr, nullptr); }
 
-Value Value::allocate(const OpsmithTensor& type, const DeviceContext& /*context*/) {
-  memory::Block block(memory::allocate(bytes_of(type)));
+Value Value::allocate(const OpsmithTensor& type, const DeviceContext& context) {
+  std::shared_ptr<void> block = allocate_bytes(bytes_of(type), context);
   void* data = block.get();
   return with_shape(type, data, std::move(block));
 }
@@ -53,30 +60,41 @@ Value Value::step(Index index) const {
 Value Value::clone(const DeviceContext& context) const {
   if (view.data == nullptr) return *this;
   Value copy = allocate(view, context);
-  copy_on_device(view, copy.view.data, context);
+  context.copy_bytes(copy.view.data, view.data, bytes_of(view));
   return copy;
 }
 
-Tensor Value::tensor() const {
-  return {view, /*read_only=*/false, [held = owner] {}};
+Tensor Value::tensor(const DeviceContext& context) const {
+  return Tensor::copy_of(view, context, context.place());
 }
 
-void copy_on_device(const OpsmithTensor& source, void* target, const DeviceContext& /*context*/) {
-  std::memcpy(target, source.data, bytes_of(source));
-}
-
-void copy_to_host(const OpsmithTensor& source, void* target, const DeviceContext& /*context*/) {
-  std::memcpy(target, source.data, bytes_of(source));
+Tensor to_host(const OpsmithTensor& view, const DeviceContext& context) {
+  Tensor tensor(dtype_of(view), shape_of(view));
+  context.download(tensor.view().data, view.data, bytes_of(view));
+  return tensor;
 }
 
 bool read_flag(const OpsmithTensor& flag, const DeviceContext& context) {
   std::uint8_t value = 0;
-  copy_to_host(flag, &value, context);
+  context.download(&value, flag.data, 1);
   return value != 0;
 }
 
-void advance_counter(const OpsmithTensor& state, const DeviceContext& /*context*/) {
-  ++static_cast<std::uint64_t*>(state.data)[1];
+void advance_counter(const OpsmithTensor& state, const OpsmithTensor& step,
+                     const DeviceContext& context) {
+  if (!context.is_cuda()) {
+    ++static_cast<std::uint64_t*>(state.data)[1];
+    return;
+  }
+  OpsmithTensor pair = step;
+  pair.data = state.data;
+  Arena arena;
+  Call call(Registry::global().get("opsmith.add"), arena);
+  call.set_input(0, pair);
+  call.set_input(1, step);
+  call.infer();
+  call.output(0)[0].data = state.data;
+  call.launch(call.kernel(context.place()), context);
 }
 
 }  // namespace opsmith

@@ -1,4 +1,4 @@
-// All that programs do to the memory of tensors, other than through kernels.
+// The tensors that a run holds on its device.
 #pragma once
 
 #include <array>
@@ -8,6 +8,9 @@
 #include "core/tensor.h"
 
 namespace opsmith {
+
+// Uninitialised. On CUDA it is freed in the order of the context's stream.
+std::shared_ptr<void> allocate_bytes(Index bytes, const DeviceContext& context);
 
 // A dense tensor on the device of a run. It is far lighter than a Tensor, and may be only a shape.
 struct Value {
@@ -32,18 +35,18 @@ struct Value {
 
   Value clone(const DeviceContext& context) const;
 
-  // Shares its memory, which must have an owner.
-  Tensor tensor() const;
+  // A copy, on the same device.
+  Tensor tensor(const DeviceContext& context) const;
 };
 
-// These take dense tensors, and write as many bytes as `source` has.
-void copy_on_device(const OpsmithTensor& source, void* target, const DeviceContext& context);
-void copy_to_host(const OpsmithTensor& source, void* target, const DeviceContext& context);
+// Waits for a copy of a dense tensor.
+Tensor to_host(const OpsmithTensor& view, const DeviceContext& context);
 
 // Waits for the value of a bool scalar.
 bool read_flag(const OpsmithTensor& flag, const DeviceContext& context);
 
-// Adds 1 to the counter of a (seed, counter).
-void advance_counter(const OpsmithTensor& state, const DeviceContext& context);
+// Adds 1 to the counter of a (seed, counter), without waiting. On CUDA, `step` is a {0, 1} there.
+void advance_counter(const OpsmithTensor& state, const OpsmithTensor& step,
+                     const DeviceContext& context);
 
 }  // namespace opsmith

@@ -10,7 +10,8 @@ std::vector<LoDTensor> Executor::run(const Program& program,
   std::vector<Feed> given;
   for (const auto& [name, tensor] : feed) {
     enforce(tensor.defined(), "the feed for '", name, "' holds no tensor");
-    given.push_back({program.index(name), tensor.view(), !tensor.read_only(), &tensor.lod()});
+    given.push_back({program.index(name), tensor.view(), !tensor.read_only(), &tensor.lod(),
+                     tensor.place().is_cuda() ? &tensor : nullptr});
   }
   Arena arena;
   const std::span<const Feed> feeds = with_offsets(program, given, arena);
@@ -83,15 +84,32 @@ std::vector<Fetched> Executor::run(Plan& plan, std::span<const Feed> feeds,
     // Freed first, so that the old and the new are never held together.
     workspace_.reset();
     workspace_bytes_ = 0;
-    workspace_.reset(memory::allocate(plan.workspace_bytes()));
+    workspace_ = allocate_bytes(plan.workspace_bytes(), context_);
     workspace_bytes_ = plan.workspace_bytes();
   }
-  return plan.run(feeds, results, workspace_.get(), store_, context_, options);
+  std::vector<Fetched> fetched =
+      plan.run(feeds, results, workspace_.get(), store_, context_, options);
+  if (plan.replay() && plan.replay()->recorded() && options.profile == nullptr) {
+    ++replayed_runs_;
+    limit_graphs(plan.replay());
+  }
+  return fetched;
+}
+
+void Executor::limit_graphs(const std::shared_ptr<Replay>& newest) {
+  std::erase_if(recorded_, [&](const std::weak_ptr<Replay>& each) {
+    const std::shared_ptr<Replay> replay = each.lock();
+    return !replay || !replay->recorded() || replay == newest;
+  });
+  recorded_.push_back(newest);
+  if (recorded_.size() <= kMaxGraphs) return;
+  if (const std::shared_ptr<Replay> oldest = recorded_.front().lock()) oldest->forget();
+  recorded_.pop_front();
 }
 
 Tensor Executor::get(const VarInfo& variable) {
   const std::lock_guard lock(run_mutex_);
-  return store_.load(variable).get<Tensor>().clone();
+  return to_host(store_.load(variable).get<Tensor>().view(), context_);
 }
 
 void Executor::set(const VarInfo& variable, const OpsmithTensor& value) {

@@ -1,9 +1,9 @@
 #include "program/lod_tensor.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "core/device_context.h"
-#include "core/fault.h"
 
 namespace opsmith {
 
@@ -31,8 +31,11 @@ LoDTensor::LoDTensor(Tensor rows, LoD lod) : Tensor(std::move(rows)), lod_(std::
 }
 
 LoDTensor LoDTensor::from_sequences(Span<Tensor> sequences) {
+  std::deque<Tensor> on_host;
   std::vector<OpsmithTensor> views;
-  for (const Tensor& sequence : sequences) views.push_back(sequence.view());
+  for (const Tensor& sequence : sequences) {
+    views.push_back(on_host.emplace_back(sequence.to(Place())).view());
+  }
   return from_views(views);
 }
 
@@ -54,14 +57,12 @@ LoDTensor LoDTensor::from_views(Span<OpsmithTensor> sequences) {
   std::vector<Index> shape(first.shape, first.shape + first.rank);
   shape[0] = offsets.back();
   Tensor rows(dtype_of(first), shape);
-  FaultLog faults;
-  const OpsmithContext host = DeviceContext().raw(&faults);
   auto* next = static_cast<char*>(rows.view().data);
   for (const OpsmithTensor& sequence : sequences) {
     OpsmithTensor part = sequence;
     part.data = next;
     part.strides = nullptr;
-    copy_elements(host, sequence, part);
+    DeviceContext().copy(sequence, part);
     next += bytes_of(part);
   }
   return {std::move(rows), {std::move(offsets)}};

@@ -20,7 +20,7 @@ class LoDTensor : public Tensor {
   // NOLINTNEXTLINE(google-explicit-constructor): any tensor is one with no levels.
   LoDTensor(Tensor rows, LoD lod = {});
 
-  // Joins tensors on the host, of one dtype and with rows of one shape, into one level.
+  // Joins tensors of one dtype, and with rows of one shape, into one level on the host.
   static LoDTensor from_sequences(Span<Tensor> sequences);
   static LoDTensor from_views(Span<OpsmithTensor> sequences);
 

@@ -23,7 +23,7 @@ Value stack(std::vector<Value>& steps, OpsmithTensor type, const LoopOp& loop, s
                        "' has the shape ", shape_of(target), " in one step, but ",
                        shape_of(steps[i].view), " in another");
     }
-    copy_on_device(steps[i].view, target.data, context);
+    context.copy_bytes(target.data, steps[i].view.data, bytes_of(target));
     steps[i] = {};
   }
   return whole;

@@ -22,16 +22,18 @@ class ChildScope {
 };
 
 // A copy, since a net may update any variable in place.
-Value read(const Scope& scope, const std::string& name) {
-  return Value::of(tensor_in(scope, name).clone());
+Value read(const Scope& scope, const std::string& name, const DeviceContext& context) {
+  return Value::of(
+      Tensor::copy_of(tensor_in(scope, name, context).view(), context, context.place()));
 }
 
 // With no step to go by, the types of the step outputs have to be inferred.
-std::vector<Value> infer_step_outputs(const LoopOp& loop, const Scope& scope) {
+std::vector<Value> infer_step_outputs(const LoopOp& loop, const Scope& scope,
+                                      const DeviceContext& context) {
   Program program;
   for (const auto& [slot, names] : loop.inputs()) {
     for (const std::string& name : names) {
-      const Tensor& tensor = tensor_in(scope, name);
+      const Tensor& tensor = tensor_in(scope, name, context);
       if (program.find(name)) continue;
       program.add_data(name, tensor.dtype(), {tensor.shape().begin(), tensor.shape().end()});
     }
@@ -51,9 +53,9 @@ void LoopOp::run(Scope& scope, const DeviceContext& context) const {
   const Tape frames =
       forward ? std::make_shared<Tape::element_type>() : scope.at(tape()).get<Tape>();
   LoopRun loop;
-  for (const std::string& name : sequences()) loop.sequences.push_back(read(scope, name));
-  for (const std::string& name : initial()) loop.memories.push_back(read(scope, name));
-  if (kind_ == Kind::kWhile) loop.condition = read(scope, input("condition"));
+  for (const std::string& name : sequences()) loop.sequences.push_back(read(scope, name, context));
+  for (const std::string& name : initial()) loop.memories.push_back(read(scope, name, context));
+  if (kind_ == Kind::kWhile) loop.condition = read(scope, input("condition"), context);
   if (!forward) loop.steps = std::ssize(*frames);
   loop.stacked.resize(stacked().size());
 
@@ -66,10 +68,10 @@ void LoopOp::run(Scope& scope, const DeviceContext& context) const {
       for (const Variable& saved : frames->rbegin()[iteration]) local.var(saved.name()) = saved;
     }
     for (std::size_t i = 0; i < arguments.size(); ++i) {
-      local.var(body_.arguments[i]).set(arguments[i].tensor());
+      local.var(body_.arguments[i]).set(arguments[i].tensor(context));
     }
     for (const OperatorPtr& op : body_.ops) op->run(local, context);
-    for (const std::string& name : body_.results) results.push_back(read(local, name));
+    for (const std::string& name : body_.results) results.push_back(read(local, name, context));
     if (!forward) return;
     std::vector<Variable>& frame = frames->emplace_back();
     for (const std::string& name : recorded) frame.push_back(local.at(name));
@@ -77,16 +79,16 @@ void LoopOp::run(Scope& scope, const DeviceContext& context) const {
   loop.run(*this, step, context);
   if (forward && loop.steps == 0 && !stacked().empty()) {
     Arena arena;
-    const std::vector<Value> types = infer_step_outputs(*this, scope);
+    const std::vector<Value> types = infer_step_outputs(*this, scope, context);
     for (std::size_t i = 0; i < types.size(); ++i) {
       loop.stacked[i] = Value::allocate(stacked_type(0, types[i].view, arena), context);
     }
   }
   for (std::size_t i = 0; i < finals().size(); ++i) {
-    scope.var(finals()[i]).set(loop.memories[i].tensor());
+    scope.var(finals()[i]).set(loop.memories[i].tensor(context));
   }
   for (std::size_t i = 0; i < stacked().size(); ++i) {
-    scope.var(stacked()[i]).set(loop.stacked[i].tensor());
+    scope.var(stacked()[i]).set(loop.stacked[i].tensor(context));
   }
   if (forward) scope.var(tape()).set(frames);
 }

@@ -135,11 +135,12 @@ Call OperatorWithKernel::infer(const Lookup& lookup, Arena& arena) const {
 
 void OperatorWithKernel::run(Scope& scope, const DeviceContext& context) const {
   Arena arena;
-  Call call = infer([&](const std::string& name) { return tensor_in(scope, name).view(); }, arena);
+  Call call =
+      infer([&](const std::string& name) { return tensor_in(scope, name, context).view(); }, arena);
   for (std::size_t slot = 0; slot < op().inputs().size(); ++slot) {
     if (!op().inputs()[slot].mutated) continue;
     for (const std::string& name : inputs_at(slot)) {
-      if (tensor_in(scope, name).read_only()) call.refuse_read_only(slot);
+      if (tensor_in(scope, name, context).read_only()) call.refuse_read_only(slot);
     }
   }
   // They reach the scope only after the run, since an output may have the name of an input.
@@ -149,7 +150,7 @@ void OperatorWithKernel::run(Scope& scope, const DeviceContext& context) const {
       const std::string& name = name_at(outputs_at(slot), item);
       if (name.empty() && op().outputs()[slot].on_request) continue;
       OpsmithTensor& output = call.output(slot)[item];
-      Tensor tensor(dtype_of(output), shape_of(output));
+      Tensor tensor(dtype_of(output), shape_of(output), context);
       output.data = tensor.view().data;
       results.emplace_back(slot, name, std::move(tensor));
     }
@@ -206,11 +207,16 @@ Call infer_call(const Op& op, const Slots& inputs, const AttributeMap& attrs, co
   return call;
 }
 
-const Tensor& tensor_in(const Scope& scope, const std::string& name) {
+const Tensor& tensor_in(const Scope& scope, const std::string& name, const DeviceContext& context) {
   const Variable& variable = scope.at(name);
   const Tensor& tensor =
       variable.holds<LoDTensor>() ? variable.get<LoDTensor>() : variable.get<Tensor>();
   enforce(tensor.defined(), "the variable '", name, "' holds no tensor");
+  if (tensor.place() != context.place()) {
+    fail("the variable '", name, "' is on ", tensor.place().name(), ", but the run is on ",
+         context.place().name());
+  }
+  tensor.use_on(context);
   return tensor;
 }
 

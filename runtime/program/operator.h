@@ -113,8 +113,8 @@ OperatorPtr create_op(std::string_view type, Slots inputs, Slots outputs,
 Call infer_call(const Op& op, const Slots& inputs, const AttributeMap& attrs, const Lookup& lookup,
                 Arena& arena);
 
-// A CheckError unless the variable holds a Tensor or a LoDTensor.
-const Tensor& tensor_in(const Scope& scope, const std::string& name);
+// The Tensor or LoDTensor of a variable, readied for use on `context`; or else a CheckError.
+const Tensor& tensor_in(const Scope& scope, const std::string& name, const DeviceContext& context);
 
 // The name of one tensor of an output, which is empty if it has none.
 const std::string& name_at(const Names& names, std::size_t item);

@@ -2,8 +2,7 @@
 #include "program/plan.h"
 
 #include <algorithm>
-
-#include "core/fault.h"
+#include <array>
 
 namespace opsmith {
 namespace {
@@ -21,12 +20,6 @@ class Cleanup {
   std::span<Cell* const> cells_;
 };
 
-Tensor to_host(const OpsmithTensor& view, const DeviceContext& context) {
-  Tensor tensor(dtype_of(view), shape_of(view));
-  copy_to_host(view, tensor.view().data, context);
-  return tensor;
-}
-
 std::vector<Index> read_offsets(const OpsmithTensor& view, const DeviceContext& context) {
   const Tensor offsets = to_host(view, context);
   if (offsets.dtype() == DType::kInt32) {
@@ -37,51 +30,25 @@ std::vector<Index> read_offsets(const OpsmithTensor& view, const DeviceContext& 
 
 }  // namespace
 
-std::span<const Feed> with_offsets(const Program& program, std::span<const Feed> feeds,
-                                   Arena& arena) {
-  std::size_t count = feeds.size();
-  for (const Feed& feed : feeds) {
-    const VarInfo& info = program.variables()[feed.variable];
-    const std::size_t levels = feed.lod == nullptr ? 0 : feed.lod->size();
-    enforce(levels == info.lod.size() || info.kind != VarKind::kData, "'", info.name,
-            "' is declared with lod_level=", info.lod.size(), ", but its feed has ", levels,
-            " levels of offsets", levels == 0 ? "; feed a LoDTensor, or a list of arrays" : "");
-    if (info.kind == VarKind::kData) count += levels;
-  }
-  if (count == feeds.size()) return feeds;
-  const std::span<Feed> all = arena.allocate<Feed>(count);
-  auto next = std::ranges::copy(feeds, all.begin()).out;
-  for (const Feed& feed : feeds) {
-    const VarInfo& info = program.variables()[feed.variable];
-    for (std::size_t level = 0; level < info.lod.size() && info.kind == VarKind::kData; ++level) {
-      const std::vector<Index>& offsets = (*feed.lod)[level];
-      const Index size = std::ssize(offsets);
-      *next++ = {program.index(info.lod[level]),
-                 {const_cast<Index*>(offsets.data()),  // NOLINT(*-const-cast): it is not writable.
-                  arena.copy(&size, 1), nullptr, size, 1, kOpsmithInt64},
-                 /*writable=*/false};
-    }
-  }
-  return all;
+void Plan::moved() const {
+  if (replay_) replay_->forget();
 }
 
-bool Plan::fits(std::span<const Feed> feeds) const {
-  return std::ranges::equal(feeds, inputs_, [](const Feed& feed, const Input& input) {
-    return feed.tensor.dtype == input.cell->type.dtype &&
-           shape_of(feed.tensor) == shape_of(input.cell->type);
-  });
-}
-
-void Plan::check_updated(std::span<const Feed> feeds, std::size_t index) const {
-  const std::string& name = inputs_[index].name;
-  enforce(feeds[index].writable && !may_overlap_itself(feeds[index].tensor), "the feed for '", name,
-          "' is updated in place, so it must be a writable array that needs no conversion and "
-          "whose elements share no memory");
-  for (std::size_t other = 0; other < feeds.size(); ++other) {
-    enforce(other == index || !may_overlap(feeds[index].tensor, feeds[other].tensor),
-            "the feed for '", name, "' is updated in place, but overlaps that for '",
-            inputs_[other].name, "'");
+void Plan::bind_constants(const DeviceContext& context) {
+  const auto upload = [&](Value& uploaded, const Tensor& host) {
+    if (!uploaded.owner) uploaded = Value::of(Tensor::copy_of(host.view(), context));
+    return uploaded.view.data;
+  };
+  for (const Schedule::Given& given : schedule_->given) {
+    if (given.info.persistent() || schedule_->uses[given.variable].need != Need::kData) continue;
+    const Tensor& value = given.info.initializer->value;
+    cells_[given.variable]->value.view.data =
+        context.is_cuda() ? upload(given.uploaded, value) : value.view().data;
   }
+  if (context.is_cuda() && std::ranges::any_of(states_, &State::advances)) {
+    upload(schedule_->counter_step, Tensor::from<Index>({2}, {0, 1}));
+  }
+  has_constants_ = true;
 }
 
 void Plan::bind_memory(std::span<void* const> results, void* workspace, Store& store) {
@@ -93,22 +60,59 @@ void Plan::bind_memory(std::span<void* const> results, void* workspace, Store& s
     state.variable = &store.load(*state.info);
     // Holding it keeps the memory from being reused for a tensor of another shape.
     state.cell->value = Value::of(state.variable->get<Tensor>());
+    moved();
+  }
+  if (workspace != workspace_) {
+    workspace_ = workspace;
+    for (const auto& [use, offset] : offsets_) *use = at(offset);
+    moved();
   }
   for (std::size_t i = 0; i < results_.size(); ++i) {
-    if (results_[i].direct) results_[i].cell->value.view.data = results[i];
+    Result& result = results_[i];
+    if (result.cell->type.size == OPSMITH_UNKNOWN) continue;
+    result.target = result.stage == kNowhere ? results[i] : at(result.stage);
+    if (result.direct) result.cell->value.view.data = result.target;
   }
-  if (workspace == workspace_) return;
-  workspace_ = workspace;
-  for (const auto& [use, offset] : offsets_) *use = static_cast<char*>(workspace) + offset;
 }
 
-std::vector<Fetched> Plan::collect(std::span<void* const> results,
-                                   const DeviceContext& context) const {
+// All that a CUDA graph holds.
+void Plan::launch(const DeviceContext& context, const RunOptions& options) const {
+  run_steps(blocks_.front(), schedule_, cells_, context, options);
+  for (const Result& result : results_) {
+    if (result.direct || result.target == nullptr) continue;
+    const OpsmithTensor& value = result.cell->value.view;
+    context.copy_bytes(result.target, value.data, bytes_of(value));
+  }
+  for (const State& state : states_) {
+    if (!state.advances) continue;
+    advance_counter(state.cell->value.view, schedule_->counter_step.view, context);
+  }
+}
+
+// Each download waits for the device, so small results come together.
+void Plan::download(std::span<void* const> results, const DeviceContext& context) const {
+  const Index bytes = workspace_bytes_ - results_begin_;
+  if (bytes == 0) return context.synchronize();
+  std::array<char, 16384> together;
+  const bool small = bytes <= std::ssize(together);
+  if (small) context.download(together.data(), at(results_begin_), bytes);
+  for (std::size_t i = 0; i < results_.size(); ++i) {
+    const Result& result = results_[i];
+    if (result.target == nullptr) continue;
+    const Index size = bytes_of(result.cell->type);
+    if (small) {
+      DeviceContext().copy_bytes(results[i], &together[result.stage - results_begin_], size);
+    } else {
+      context.download(results[i], result.target, size);
+    }
+  }
+}
+
+std::vector<Fetched> Plan::collect(const DeviceContext& context) const {
   std::vector<Fetched> fetched;
   for (std::size_t i = 0; i < results_.size(); ++i) {
     const Cell& cell = *results_[i].cell;
     const bool known = cell.type.size != OPSMITH_UNKNOWN;
-    if (known && !results_[i].direct) copy_to_host(cell.value.view, results[i], context);
     if (known && schedule_->lods[i].empty()) continue;
     fetched.resize(results_.size());
     if (!known) fetched[i].tensor = to_host(cell.value.view, context);
@@ -123,31 +127,24 @@ std::vector<Fetched> Plan::run(std::span<const Feed> feeds, std::span<void* cons
                                void* workspace, Store& store, const DeviceContext& context,
                                const RunOptions& options) {
   const Cleanup cleanup(transient_);
-  std::vector<std::pair<std::size_t, Tensor>> dense_copies;
-  for (std::size_t i = 0; i < feeds.size(); ++i) {
-    const Schedule::Use& use = schedule_->uses[feeds[i].variable];
-    if (use.need != Need::kData) continue;
-    if (use.updated) check_updated(feeds, i);
-    OpsmithTensor tensor = feeds[i].tensor;
-    if (tensor.strides != nullptr) {
-      tensor = dense_copies.emplace_back(i, Tensor::copy_of(tensor)).second.view();
-    }
-    inputs_[i].cell->value.view.data = tensor.data;
-  }
+  if (!has_constants_) bind_constants(context);
   bind_memory(results, workspace, store);
-  run_steps(blocks_.front(), schedule_, cells_, DeviceContext(context.place(), context.threads()),
-            options);
-
-  for (const auto& [index, copy] : dense_copies) {
-    if (!schedule_->uses[feeds[index].variable].updated) continue;
-    FaultLog faults;
-    copy_elements(context.raw(&faults), copy.view(), feeds[index].tensor);
+  std::vector<Value> copies;
+  bind_feeds(feeds, copies, context);
+  if (!context.is_cuda()) {
+    launch(DeviceContext(context.place(), context.threads()), options);
+  } else if (!replay_ || options.profile != nullptr) {
+    launch(context, options);
+  } else {
+    replay_->run(context, [&](const DeviceContext& on) {
+      // What is allocated during a recording must be freed during it.
+      const Cleanup inner(transient_);
+      launch(on, options);
+    });
   }
-  std::vector<Fetched> fetched = collect(results, context);
-  for (const State& state : states_) {
-    if (state.advances) advance_counter(state.cell->value.view, context);
-  }
-  return fetched;
+  return_updates(feeds, context);
+  if (context.is_cuda()) download(results, context);
+  return collect(context);
 }
 
 }  // namespace opsmith

@@ -20,7 +20,7 @@ class Planner {
     for (const Feed& feed : feeds) {
       const VarInfo& info = program.variables()[feed.variable];
       buffers_[feed.variable].tensor = keep(feed.tensor);
-      plan_.inputs_.push_back({info.name, &cell(feed.variable)});
+      plan_.inputs_.push_back({info.name, &cell(feed.variable), feed.on_device != nullptr});
     }
     for (const Schedule::Given& given : schedule_.given) add_given(given);
     for (const int fetch : schedule_.fetches) buffers_[fetch].fetched = true;
@@ -30,9 +30,13 @@ class Planner {
       plan_.results_.push_back({&cell(fetch), std::exchange(buffers_[fetch].direct, false)});
     }
     for (const std::vector<int>& lod : schedule_.lods) {
-      for (const int offsets : lod) cell(offsets);
+      for (const int offsets : lod) {
+        cell(offsets);
+        waits_ = waits_ || buffers_[offsets].held;
+      }
     }
     plan_.workspace_bytes_ = packer_.size();
+    if (place_.is_cuda()) add_stages();
   }
 
  private:
@@ -91,11 +95,32 @@ class Planner {
     buffers_[given.variable].tensor = given.info.view();
     if (schedule_.uses[given.variable].need != Need::kData) return;
     if (given.info.persistent()) {
-      const bool advances = given.info.kind == VarKind::kRandom && schedule_.uses[given.variable].drawn;
+      const bool advances =
+          given.info.kind == VarKind::kRandom && schedule_.uses[given.variable].drawn;
       plan_.states_.push_back({&given.info, &cell(given.variable), advances});
     } else {
-      cell(given.variable).value.view.data = given.info.initializer->value.view().data;
+      cell(given.variable);
     }
+  }
+
+  void add_stages() {
+    // For a larger feed that is on the device already, a copy would cost more than a graph saves.
+    constexpr Index kMostToCopy = Index{16} << 20;
+    const auto stage = [this](const Cell& cell) {
+      const Index bytes = (bytes_of(cell.type) / 64 + 1) * 64;
+      return std::exchange(plan_.workspace_bytes_, plan_.workspace_bytes_ + bytes);
+    };
+    for (std::size_t i = 0; i < plan_.inputs_.size(); ++i) {
+      Plan::Input& input = plan_.inputs_[i];
+      if (schedule_.uses[schedule_.fed[i]].need != Need::kData) continue;
+      if (!input.on_device || bytes_of(input.cell->type) <= kMostToCopy)
+        input.stage = stage(*input.cell);
+    }
+    plan_.results_begin_ = plan_.workspace_bytes_;
+    for (Plan::Result& result : plan_.results_) {
+      if (result.cell->type.size != OPSMITH_UNKNOWN) result.stage = stage(*result.cell);
+    }
+    if (!waits_) plan_.replay_ = std::make_shared<Replay>();
   }
 
   const std::vector<Step>& add_block(const std::vector<Node>& nodes) {
@@ -143,6 +168,7 @@ class Planner {
     if (late) {
       for (const Operand& input : node.inputs) cell(input.variable);
       step.kind = Step::Kind::kLate;
+      waits_ = true;
       return step;
     }
     if (!node.runs) return std::nullopt;
@@ -240,6 +266,7 @@ class Planner {
     const Schedule::Loop& loop = *node.loop;
     const LoopOp& op = *as_loop(*node.op);
     const auto type = [this](int variable) { return cell(variable).type; };
+    waits_ = waits_ || op.kind() == LoopOp::Kind::kWhile;
     const bool forward = op.kind() != LoopOp::Kind::kGradient;
     Index steps = forward ? OPSMITH_UNKNOWN : type(loop.tape).shape[0];
     for (std::size_t i = 0; i < loop.sequences.size(); ++i) {
@@ -281,6 +308,7 @@ class Planner {
   std::vector<Buffer> buffers_;  // By variable.
   std::vector<Room> rooms_;
   Packer packer_;
+  bool waits_ = false;  // Whether the host needs a value from the device before the run is over.
   // For the step that is being made.
   std::vector<int> listed_;
   std::vector<Step::Patch> patches_;

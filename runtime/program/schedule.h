@@ -73,6 +73,7 @@ struct Schedule {
   struct Given {
     int variable;
     VarInfo info;
+    mutable Value uploaded{};  // Of a constant: the first run on CUDA puts it there for all.
   };
 
   // The ops that the fetches need, and those that update a persistent or fed variable.
@@ -86,6 +87,7 @@ struct Schedule {
   std::vector<Node> nodes;
   std::vector<Use> uses;  // By variable.
   std::vector<Given> given;
+  mutable Value counter_step;  // Likewise, for `advance_counter`.
 
  private:
   class Pruner;

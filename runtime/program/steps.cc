@@ -42,7 +42,8 @@ class Runner {
   void run(const Step& step) {
     if (step.kind == Step::Kind::kLaunch) [[likely]] {
       for (const int variable : step.made) {
-cells_[variable]->value = Value::allocate(cells_[variable]->type, context_);}
+        cells_[variable]->value = Value::allocate(cells_[variable]->type, context_);
+      }
       for (const auto [use, cell] : step.patches) *use = cell->value.view.data;
       step.call.launch(*step.kernel, context_);
     } else if (step.kind == Step::Kind::kShare) {
@@ -57,8 +58,10 @@ cells_[variable]->value = Value::allocate(cells_[variable]->type, context_);}
 
   void time(const Step& step) {
     const Clock::duration before = timed_;
+    context_.synchronize();
     const Clock::time_point start = Clock::now();
     run(step);
+    context_.synchronize();
     const std::chrono::duration<double> own = Clock::now() - start - (timed_ - before);
     options_.profile->add(*step.node->op, schedule_, own.count());
     timed_ = before + (Clock::now() - start);

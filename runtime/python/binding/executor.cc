@@ -123,9 +123,9 @@ void set(Executor& self, const VariableHandle& variable, nb::handle value) {
   const VarInfo info = copy_info(variable);
   Arena arena;
   FeedReader values(1, arena);
-  const OpsmithTensor tensor = values.view(0, info, value).tensor;
+  const Feed given = values.view(0, info, value);
   const nb::gil_scoped_release released;
-  self.set(info, tensor);
+  self.set(info, given.on_device == nullptr ? given.tensor : given.on_device->to(Place()).view());
 }
 
 void bind_profile(nb::module_& module) {
@@ -161,6 +161,9 @@ void bind_executor(nb::module_& module) {
             new (self) Executor(Place::parse(device));
           },
           "device"_a = "cpu")
+      .def_prop_ro("device", [](const Executor& self) { return self.place().name(); })
+      .def_prop_ro("replayed_runs", &Executor::replayed_runs,
+                   "How many of its runs were one launch of a CUDA graph.")
       .def("run", run, "program"_a, "feed"_a = nb::none(), "fetch"_a = nb::none(), nb::kw_only(),
            "profile"_a = nb::none(),
            "Runs the ops that `fetch` needs and those that update parameters, and returns a new "

@@ -1,5 +1,6 @@
 #include "python/binding/feeds.h"
 
+#include "python/binding/dlpack.h"
 #include "python/binding/inputs.h"
 #include "python/binding/numpy.h"
 
@@ -25,6 +26,11 @@ nb::object array_for(const VarInfo& info, nb::handle object) {
 
 bool is_list(nb::handle object) {
   return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
+}
+
+Feed feed_of(int variable, const Tensor& tensor) {
+  return {variable, tensor.view(), !tensor.read_only(), nullptr,
+          tensor.place().is_cuda() ? &tensor : nullptr};
 }
 
 // The items of lists that nest as deep as `lod` has levels. It fills in all levels but the last.
@@ -56,7 +62,10 @@ Feed FeedReader::view(int variable, const VarInfo& info, nb::handle object) {
   }
   const nb::handle held = hold(listed ? nb::cast(join(info, object)) : nb::borrow(object));
   const auto& tensor = nb::cast<const LoDTensor&>(held);
-  return {variable, tensor.view(), !listed && !tensor.read_only(), &tensor.lod()};
+  Feed feed = feed_of(variable, tensor);
+  feed.writable = feed.writable && !listed;
+  feed.lod = &tensor.lod();
+  return feed;
 }
 
 LoDTensor FeedReader::join(const VarInfo& info, nb::handle lists) {
@@ -69,7 +78,10 @@ LoDTensor FeedReader::join(const VarInfo& info, nb::handle lists) {
     offsets.push_back(offsets.back());
     // It has no dtype or shape of its own.
     if (is_list(item) && nb::len(item) == 0) continue;
-    const OpsmithTensor& sequence = sequences.emplace_back(reader.view_array(0, info, item).tensor);
+    const Feed feed = reader.view_array(0, info, item);
+    enforce(feed.on_device == nullptr, "the sequences for '", info.name,
+            "' are on a GPU; join their rows there, and feed a LoDTensor of those");
+    const OpsmithTensor& sequence = sequences.emplace_back(feed.tensor);
     info.check_fits(sequence, "a sequence");
     offsets.back() += sequence.shape[0];
   }
@@ -82,8 +94,14 @@ LoDTensor FeedReader::join(const VarInfo& info, nb::handle lists) {
 
 Feed FeedReader::view_array(int variable, const VarInfo& info, nb::handle object) {
   if (Py_IS_TYPE(object.ptr(), tensor_type) && nb::inst_ready(object)) {
-    const Tensor& tensor = *nb::inst_ptr<Tensor>(hold(nb::borrow(object)));
-    return {variable, tensor.view(), !tensor.read_only()};
+    return feed_of(variable, *nb::inst_ptr<Tensor>(hold(nb::borrow(object))));
+  }
+  if (!is_array(object) && !is_list(object) && !PyFloat_Check(object.ptr()) &&
+      !PyLong_Check(object.ptr())) {
+    // A run ends with a synchronisation, after which any stream sees what it wrote.
+    if (auto tensor = find_device_tensor(object, /*written=*/false)) {
+      return feed_of(variable, *nb::inst_ptr<Tensor>(hold(nb::cast(std::move(*tensor)))));
+    }
   }
   const nb::object array = array_for(info, object);
   const auto dtype = find_dtype(array);

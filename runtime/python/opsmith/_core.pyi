@@ -133,6 +133,10 @@ class Profile:
 @final
 class Executor:
     def __init__(self, device: str = "cpu") -> None: ...
+    @property
+    def device(self) -> str: ...
+    @property
+    def replayed_runs(self) -> int: ...
     def run(
         self,
         program: Program,

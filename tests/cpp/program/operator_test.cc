@@ -70,10 +70,21 @@ TEST(Operator, RefusesWhatItsOpDoesNotTake) {
 }
 
 TEST(Operator, ListsTheKernelsThatExist) {
+  if (cuda::is_built()) GTEST_SKIP() << "add has a kernel for each device";
+  const Tensor a = vector_of({1});
+  Arena arena;
+  const Call call = infer_call(
+      Registry::global().get("add"), {{"x", {"a"}}, {"y", {"a"}}}, {},
+      [&](const std::string&) { return a.view(); }, arena);
+  EXPECT_REFUSED(call.kernel({kOpsmithCuda}),
+                 "no kernel for (cuda, T = float32); there are kernels for (cpu");
+}
+
+TEST(Operator, RefusesATensorOnAnotherDevice) {
   Scope scope;
   scope.var("a").set(vector_of({1}));
   EXPECT_REFUSED(binary("add", "a", "a", "b")->run(scope, DeviceContext({kOpsmithCuda})),
-                 "no kernel for (cuda, T = float32); there are kernels for (cpu");
+                 "'a' is on cpu, but the run is on cuda:0");
 }
 
 TEST(NetOp, DerivesItsSlotsAndRunsInOrder) {

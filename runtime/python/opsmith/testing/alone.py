@@ -21,7 +21,7 @@ def _weighted(outputs: Sequence[Any], upstream: Sequence[Any]) -> Iterator[opsmi
 
 
 def gradients_alone(
-    layer: Callable[..., Any], spec: Spec, trial: Trial
+    layer: Callable[..., Any], spec: Spec, trial: Trial, device: str
 ) -> Iterator[tuple[Expected, Any]]:
     """Each gradient that the trial expects, and its value when no other is wanted."""
     if len(trial.expected) < 2 or not trial.upstream:
@@ -46,4 +46,4 @@ def gradients_alone(
         (gradient,) = opsmith.gradients(loss, [wanted])
         fetch = layers.fill_zeros_like(wanted) if gradient is None else gradient
         fresh = {variable: value.copy() for variable, value in feed.items()}
-        yield expected, opsmith.Executor().run(program, fresh, [fetch])[0]
+        yield expected, opsmith.Executor(device).run(program, fresh, [fetch])[0]

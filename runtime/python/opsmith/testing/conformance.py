@@ -175,7 +175,7 @@ class Conformance:
             )
             _compare(trial.expected, dict(zip(inputs, map(_fetched, gradients), strict=True)))
             layer = getattr(self._module.layers, self._name)
-            for expected, alone in gradients_alone(layer, self._spec, trial):
+            for expected, alone in gradients_alone(layer, self._spec, trial, device):
                 expected.check(alone)
 
         self._each(self._setup(device).gradients(), check)
