@@ -22,7 +22,7 @@ def conv2d(
     windows = sliding_window_view(padded, tuple(span), axis=(2, 3))
     windows = windows[:, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
     shares = zip(np.split(windows, groups, 1), np.split(filter, groups), strict=True)
-    out = np.concatenate([np.tensordot(f, w, [(1, 2, 3), (1, 4, 5)]) for w, f in shares])
+    out = np.concatenate([np.tensordot(f, w, ((1, 2, 3), (1, 4, 5))) for w, f in shares])
     return np.asarray(out.swapaxes(0, 1) + (0 if bias is None else bias[:, None, None]))
 
 
