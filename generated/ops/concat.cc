@@ -255,6 +255,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 9,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(concat),
     .grad = &op_concat_grad);
 
 OPSMITH_REGISTER_OP(

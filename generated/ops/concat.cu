@@ -9,6 +9,18 @@ OPSMITH_DECLARE_OP(split);
 
 namespace opsmith::generated {
 namespace {
+namespace forward {
+
+template <typename Args>
+void run_kernel(const CudaContext& ctx, const Args& args);
+
+template <typename T>
+void run(const CudaContext& ctx, RawArgs raw) {
+  const ops::ConcatArgs<T> args{raw};
+  run_kernel(ctx, args);
+}
+
+}  // namespace forward
 namespace backward {
 
 // xs_grad = split(out_grad, sizes=[x.shape[axis] for x in xs], axis=axis)
@@ -29,6 +41,29 @@ void run(const CudaContext& ctx, RawArgs raw) {
 }  // namespace backward
 }  // namespace
 }  // namespace opsmith::generated
+
+// The handwritten kernel comes last, so that no macro of its own reaches the names above.
+#include <concat.cu>
+
+template <typename Args>
+void opsmith::generated::forward::run_kernel(const CudaContext& ctx, const Args& args) {
+  constexpr bool kIsWritten = requires { ops::concat(ctx, args); };
+  static_assert(kIsWritten,
+                "the CUDA kernel of concat is missing or has the wrong signature; write: template <typename T> void concat(const CudaContext& ctx, const ConcatArgs<T>& args)");
+  if constexpr (kIsWritten) ops::concat(ctx, args);
+}
+
+OPSMITH_REGISTER_CUDA_KERNELS(
+    concat,
+    cuda_kernel<generated::forward::run<bool>, bool>(),
+    cuda_kernel<generated::forward::run<std::uint8_t>, std::uint8_t>(),
+    cuda_kernel<generated::forward::run<std::int8_t>, std::int8_t>(),
+    cuda_kernel<generated::forward::run<std::int32_t>, std::int32_t>(),
+    cuda_kernel<generated::forward::run<std::int64_t>, std::int64_t>(),
+    cuda_kernel<generated::forward::run<Half>, Half>(),
+    cuda_kernel<generated::forward::run<BFloat16>, BFloat16>(),
+    cuda_kernel<generated::forward::run<float>, float>(),
+    cuda_kernel<generated::forward::run<double>, double>());
 
 OPSMITH_REGISTER_CUDA_KERNELS(
     concat_grad,

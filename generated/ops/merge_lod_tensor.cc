@@ -733,6 +733,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 18,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(merge_lod_tensor),
     .grad = &op_merge_lod_tensor_grad);
 
 OPSMITH_REGISTER_OP(
@@ -742,4 +743,5 @@ OPSMITH_REGISTER_OP(
     .make_proto = proto_entry<generated::backward::make_proto>,
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
-    .kernel_count = 8);
+    .kernel_count = 8,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(merge_lod_tensor_grad));

@@ -275,6 +275,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 8,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(sequence_pool),
     .grad = &op_sequence_pool_grad);
 
 OPSMITH_REGISTER_OP(
@@ -284,4 +285,5 @@ OPSMITH_REGISTER_OP(
     .make_proto = proto_entry<generated::backward::make_proto>,
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
-    .kernel_count = 8);
+    .kernel_count = 8,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(sequence_pool_grad));

@@ -372,6 +372,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 8,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(sequence_unfold),
     .grad = &op_sequence_unfold_grad);
 
 OPSMITH_REGISTER_OP(
@@ -382,4 +383,5 @@ OPSMITH_REGISTER_OP(
     .check_attrs = shape_entry<generated::backward::check_attrs>,
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
-    .kernel_count = 8);
+    .kernel_count = 8,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(sequence_unfold_grad));

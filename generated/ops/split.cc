@@ -201,6 +201,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 9,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(split),
     .grad = &op_split_grad);
 
 OPSMITH_REGISTER_OP(
@@ -211,4 +212,5 @@ OPSMITH_REGISTER_OP(
     .check_attrs = shape_entry<generated::backward::check_attrs>,
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
-    .kernel_count = 4);
+    .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(split_grad));

@@ -391,6 +391,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 18,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(split_lod_tensor),
     .grad = &op_split_lod_tensor_grad);
 
 OPSMITH_REGISTER_OP(
@@ -400,4 +401,5 @@ OPSMITH_REGISTER_OP(
     .make_proto = proto_entry<generated::backward::make_proto>,
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
-    .kernel_count = 8);
+    .kernel_count = 8,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(split_lod_tensor_grad));

@@ -151,6 +151,7 @@ OPSMITH_REGISTER_OP(
     .infer = shape_entry<generated::forward::infer>,
     .kernels = generated::forward::kKernels,
     .kernel_count = 6,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(top_k),
     .grad = &op_top_k_grad);
 
 OPSMITH_REGISTER_OP(
@@ -160,4 +161,5 @@ OPSMITH_REGISTER_OP(
     .make_proto = proto_entry<generated::backward::make_proto>,
     .infer = shape_entry<generated::backward::infer>,
     .kernels = generated::backward::kKernels,
-    .kernel_count = 4);
+    .kernel_count = 4,
+    .cuda_kernels = OPSMITH_CUDA_KERNELS(top_k_grad));

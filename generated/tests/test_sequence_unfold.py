@@ -14,3 +14,7 @@ def test_shape_rule():
 
 def test_gradients():
     op.check_gradients()
+
+
+def test_on_cuda():
+    op.check_on_cuda()

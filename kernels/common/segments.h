@@ -2,25 +2,11 @@
 // has the rows from offsets[i] to offsets[i + 1].
 #pragma once
 
-#include "common/vectors.h"
+#include "common/search.h"
 #include "opsmith/context.h"
+#include "opsmith/integers.h"
 
 namespace opsmith::kernels {
-
-// The first index in [0, count) for which `is_past` holds, or `count`. It must hold from there on.
-template <typename Test>
-Index first_where(Index count, const Test& is_past) {
-  Index low = 0;
-  while (low < count) {
-    const Index middle = (low + count) / 2;
-    if (is_past(middle)) {
-      count = middle;
-    } else {
-      low = middle + 1;
-    }
-  }
-  return low;
-}
 
 // Calls body(segment, begin, end) once for each segment, even an empty one. `cost` is that of one
 // row, and a segment counts as one more.

@@ -5,7 +5,7 @@
 namespace opsmith::ops {
 
 template <typename T>
-void concat(const CpuContext& ctx, const ConcatArgs<T>& args) {
+void concat(const auto& ctx, const ConcatArgs<T>& args) {
   kernels::join(ctx, {args.out, args.axis, args.xs});
 }
 

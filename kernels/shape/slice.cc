@@ -5,14 +5,14 @@
 namespace opsmith::ops {
 
 template <typename T>
-void slice(const CpuContext& ctx, const SliceArgs<T>& args) {
+void slice(const auto& ctx, const SliceArgs<T>& args) {
   using kernels::Strided;
   kernels::copy(ctx, Strided(args.x).sliced(args.axes, args.first, args.counts, args.stride),
                 Strided(args.out));
 }
 
 template <typename T>
-void slice_grad(const CpuContext& ctx, const SliceGradArgs<T>& args) {
+void slice_grad(const auto& ctx, const SliceGradArgs<T>& args) {
   using kernels::Strided;
   kernels::clear(ctx, args.x_grad.data(), args.x_grad.size() * sizeof(T));
   kernels::copy(ctx, Strided(args.out_grad),

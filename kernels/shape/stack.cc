@@ -5,12 +5,12 @@
 namespace opsmith::ops {
 
 template <typename T>
-void stack(const CpuContext& ctx, const StackArgs<T>& args) {
+void stack(const auto& ctx, const StackArgs<T>& args) {
   kernels::join(ctx, {args.out, args.position, args.xs});
 }
 
 template <typename T>
-void stack_grad(const CpuContext& ctx, const StackGradArgs<T>& args) {
+void stack_grad(const auto& ctx, const StackGradArgs<T>& args) {
   kernels::part(ctx, {args.out_grad, args.position, args.xs_grad});
 }
 

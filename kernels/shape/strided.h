@@ -9,6 +9,7 @@ struct Strided {
   template <typename T>
   explicit Strided(const View<T>& view)
       : data(const_cast<char*>(reinterpret_cast<const char*>(view.data()))),
+        dtype(view.tensor().dtype),
         item(sizeof(T)),
         rank(view.rank()) {
     for (Index axis = 0; axis < rank; ++axis) {
@@ -41,6 +42,7 @@ struct Strided {
   }
 
   char* data;
+  int dtype;
   Index item;  // In bytes, as are the strides.
   Index rank;
   Index shape[OPSMITH_MAX_RANK] = {};

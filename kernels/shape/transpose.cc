@@ -5,13 +5,13 @@
 namespace opsmith::ops {
 
 template <typename T>
-void transpose(const CpuContext& ctx, const TransposeArgs<T>& args) {
+void transpose(const auto& ctx, const TransposeArgs<T>& args) {
   using kernels::Strided;
   kernels::copy(ctx, Strided(args.x).permuted(args.order), Strided(args.out));
 }
 
 template <typename T>
-void transpose_grad(const CpuContext& ctx, const TransposeGradArgs<T>& args) {
+void transpose_grad(const auto& ctx, const TransposeGradArgs<T>& args) {
   using kernels::Strided;
   kernels::copy(ctx, Strided(args.out_grad), Strided(args.x_grad).permuted(args.order));
 }

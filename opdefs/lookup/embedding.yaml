@@ -12,9 +12,9 @@ outputs:
   out:
     type: T[*batch, D]
     lod: ids
-kernel: [cpu]
+kernel: [cpu, cuda]
 grad_kernel:
-  devices: [cpu]
+  devices: [cpu, cuda]
   saves: [ids]
 examples:
   - inputs:

@@ -13,9 +13,9 @@ checks:
 outputs:
   values: T[*batch, k]
   indices: int64[*batch, k]
-kernel: [cpu]
+kernel: [cpu, cuda]
 grad_kernel:
-  devices: [cpu]
+  devices: [cpu, cuda]
   saves: [indices]
 examples:
   - inputs:

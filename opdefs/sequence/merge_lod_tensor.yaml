@@ -26,9 +26,9 @@ outputs:
     type: I[S + 1]
     when: true_offsets is not None
     offsets_of: out
-kernel: [cpu]
+kernel: [cpu, cuda]
 grad_kernel:
-  devices: [cpu]
+  devices: [cpu, cuda]
   saves: [mask, true_offsets, false_offsets]
 examples:
   - inputs:

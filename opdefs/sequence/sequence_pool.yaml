@@ -16,9 +16,9 @@ outputs:
   out:
     type: T[S, *rest]
     lod: offsets
-kernel: [cpu]
+kernel: [cpu, cuda]
 grad_kernel:
-  devices: [cpu]
+  devices: [cpu, cuda]
   saves: [x, offsets, out]
 examples:
   - inputs:

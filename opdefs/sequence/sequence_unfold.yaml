@@ -33,9 +33,9 @@ outputs:
   out:
     type: T[N, length * D]
     lod: x
-kernel: [cpu]
+kernel: [cpu, cuda]
 grad_kernel:
-  devices: [cpu]
+  devices: [cpu, cuda]
   saves: [offsets]
 examples:
   - inputs:

@@ -30,9 +30,9 @@ outputs:
     type: I[false_bounds]
     when: offsets is not None
     offsets_of: out_false
-kernel: [cpu]
+kernel: [cpu, cuda]
 grad_kernel:
-  devices: [cpu]
+  devices: [cpu, cuda]
   saves: [mask, offsets]
 examples:
   - inputs:

@@ -15,7 +15,7 @@ checks:
     message: shapes may differ only along `axis`
 outputs:
   out: T[*before, sum(x.shape[axis] for x in xs), *after]
-kernel: [cpu]
+kernel: [cpu, cuda]
 grad:
   xs: split(out.grad, sizes=[x.shape[axis] for x in xs], axis=axis)
 examples:

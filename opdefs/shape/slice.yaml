@@ -36,9 +36,9 @@ outputs:
   out: >-
     T[*[sum(counts[i] for i in cuts if axes[i] == axis) if axis in axes else x.shape[axis]
     for axis in range(x.rank)]]
-kernel: [cpu]
+kernel: [cpu, cuda]
 grad_kernel:
-  devices: [cpu]
+  devices: [cpu, cuda]
   saves: []
 examples:
   - inputs:

@@ -14,9 +14,9 @@ checks:
     message: the sizes must add up to the dim that is cut
 outputs:
   parts: list[(T[*x.shape[:axis], size, *x.shape[axis + 1:]] for size in sizes)]
-kernel: [cpu]
+kernel: [cpu, cuda]
 grad_kernel:
-  devices: [cpu]
+  devices: [cpu, cuda]
   saves: []
 examples:
   - inputs:

@@ -18,7 +18,7 @@ checks:
   - -xs[0].rank - 1 <= axis <= xs[0].rank
 outputs:
   out: T[*xs[0].shape[:position], len(xs), *xs[0].shape[position:]]
-kernel: [cpu]
+kernel: [cpu, cuda]
 grad_kernel:
-  devices: [cpu]
+  devices: [cpu, cuda]
   saves: []

@@ -17,9 +17,9 @@ checks:
     message: the axes must name each axis of `x` once
 outputs:
   out: T[*[x.shape[axis] for axis in order]]
-kernel: [cpu]
+kernel: [cpu, cuda]
 grad_kernel:
-  devices: [cpu]
+  devices: [cpu, cuda]
   saves: []
 examples:
   - inputs:

@@ -1,0 +1,2 @@
+// concat is the same on every device.
+#include "shape/concat.cc"
