@@ -19,6 +19,7 @@ namespace {
 constexpr Index kAlignment = 64;
 constexpr Index kHugePage = Index{2} << 20;
 constexpr Index kLargest = Index{1} << 56;
+constexpr int kNoClass = -1;
 
 struct Header;
 
@@ -80,11 +81,11 @@ class Cache {
     return *cache;
   }
 
-  void* allocate(Index wanted) {
+  void* allocate(Index wanted, bool exactly) {
     if (wanted < 0 || wanted > kLargest) throw std::bad_alloc();
-    const auto [size_class, bytes] = classify(wanted);
+    const auto [size_class, bytes] = exactly ? std::pair(kNoClass, wanted) : classify(wanted);
     const std::lock_guard lock(mutex_);
-    Header* block = classes_[size_class].newest;
+    Header* block = exactly ? nullptr : classes_[size_class].newest;
     if (block != nullptr) {
       take(block);
     } else {
@@ -101,7 +102,7 @@ class Cache {
     Header* block = static_cast<Header*>(memory) - 1;
     const std::lock_guard lock(mutex_);
     stats_.in_use -= block->bytes;
-    if (block->bytes > stats_.cache_limit) return std::free(block);
+    if (block->size_class == kNoClass || block->bytes > stats_.cache_limit) return std::free(block);
     classes_[block->size_class].push(block);
     all_.push(block);
     stats_.cached += block->bytes;
@@ -160,7 +161,9 @@ class Cache {
 
 }  // namespace
 
-void* allocate(Index bytes) { return Cache::instance().allocate(bytes); }
+void* allocate(Index bytes) { return Cache::instance().allocate(bytes, /*exactly=*/false); }
+
+void* allocate_exactly(Index bytes) { return Cache::instance().allocate(bytes, /*exactly=*/true); }
 
 void release(void* block) noexcept {
   if (block != nullptr) Cache::instance().release(block);

@@ -11,6 +11,8 @@ namespace opsmith::memory {
 
 // Aligned to 64 bytes, and not null even for 0 bytes. Throws std::bad_alloc.
 void* allocate(Index bytes);
+// The same for a block that will live long: it is not rounded up, and never comes from the cache.
+void* allocate_exactly(Index bytes);
 void release(void* block) noexcept;
 
 struct Release {

@@ -81,10 +81,14 @@ std::vector<Fetched> Executor::run(Plan& plan, std::span<const Feed> feeds,
   running_ = true;
   const std::unique_ptr<bool, void (*)(bool*)> reset(&running_, [](bool* flag) { *flag = false; });
   if (plan.workspace_bytes() > workspace_bytes_) {
-    // Freed first, so that the old and the new are never held together.
+    // One that has grown may well grow again, and so comes from the cache. The old one is freed
+    // first, so that the two are never held together.
+    const bool exactly = workspace_bytes_ == 0 && !context_.is_cuda();
     workspace_.reset();
     workspace_bytes_ = 0;
-    workspace_ = allocate_bytes(plan.workspace_bytes(), context_);
+    workspace_ = exactly ? std::shared_ptr<void>(memory::allocate_exactly(plan.workspace_bytes()),
+                                                 memory::Release())
+                         : allocate_bytes(plan.workspace_bytes(), context_);
     workspace_bytes_ = plan.workspace_bytes();
   }
   std::vector<Fetched> fetched =

@@ -39,7 +39,8 @@ void Store::set(const VarInfo& info, const OpsmithTensor& value) {
                              bytes_of(value));
     }
   }
-  found.set(Tensor::copy_of(value, context_));
+  const bool lasts = found.empty() && !context_.is_cuda();
+  found.set(lasts ? lasting_copy(value) : Tensor::copy_of(value, context_));
 }
 
 }  // namespace opsmith

@@ -69,11 +69,12 @@ void VarInfo::check() const {
 Tensor VarInfo::first_value() const {
   enforce(initializer != nullptr, "'", name,
           "' has no value in this executor; its program was loaded into another one");
-  if (initializer->op == nullptr) return initializer->value.clone();
+  if (initializer->op == nullptr) return lasting_copy(initializer->value.view());
   Arena arena;
   const Tensor state = random_state(initializer->seed);
   Call call = initializer_call(*initializer, state, arena);
-  Tensor value = allocate_output(call, 0)[0];
+  Tensor value = lasting_tensor(call.output(0)[0]);
+  call.output(0)[0].data = value.view().data;
   call.run(DeviceContext());
   return value;
 }
@@ -102,6 +103,19 @@ std::string VarInfo::first_value_text() const {
 std::string_view kind_name(VarKind kind) {
   constexpr std::array kNames = {"temporary", "data", "constant", "parameter", "state", "random"};
   return kNames.at(static_cast<int>(kind));
+}
+
+Tensor lasting_tensor(const OpsmithTensor& type) {
+  const std::shared_ptr<void> block(memory::allocate_exactly(bytes_of(type)), memory::Release());
+  return {{block.get(), type.shape, nullptr, type.size, type.rank, type.dtype},
+          /*read_only=*/false,
+          [block] {}};
+}
+
+Tensor lasting_copy(const OpsmithTensor& value) {
+  Tensor copy = lasting_tensor(value);
+  DeviceContext().copy(value, copy.view());
+  return copy;
 }
 
 Tensor random_state(Index seed) { return Tensor::from<Index>({2}, {seed, 0}); }

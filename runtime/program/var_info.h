@@ -70,6 +70,10 @@ struct VarInfo {
 
 std::string_view kind_name(VarKind kind);
 
+// Uninitialised, on the host, and with no memory to spare, since it will live long.
+Tensor lasting_tensor(const OpsmithTensor& type);
+Tensor lasting_copy(const OpsmithTensor& value);
+
 // The value of a random input whose counter is 0.
 Tensor random_state(Index seed);
 

@@ -83,6 +83,13 @@ def test_a_chain_needs_one_buffer_and_is_prepared_once(program, executor):
     assert opsmith.memory_stats()["allocations"] == before + 1
 
 
+def test_a_parameter_takes_no_more_than_its_size(program, executor):
+    w = layers.parameter([65_537], init=1)
+    before = opsmith.memory_stats()["in_use"]
+    executor.get(w)
+    assert opsmith.memory_stats()["in_use"] - before == 4 * 65_537
+
+
 def test_the_cache_of_plans_is_bounded(program, executor):
     y = layers.data("x", [None])
     for _ in range(50):
