@@ -22,6 +22,7 @@ endfunction()
 
 set(OPSMITH_WITH_CUDA FALSE CACHE INTERNAL "")
 set(OPSMITH_EMULATES_CUDA FALSE CACHE INTERNAL "")
+set(OPSMITH_CUDA_COMPILER "" CACHE INTERNAL "")
 if(NOT _opsmith_cuda STREQUAL "OFF")
   # Kernels with more than 4 KiB of parameters need 12.1, and C++20's lambdas are sound from 12.4.
   find_package(CUDAToolkit 12.4 QUIET GLOBAL)

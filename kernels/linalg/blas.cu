@@ -96,8 +96,13 @@ class BlasProducts : Products<T> {
                                                                              "cublasSetMathMode");
     static const cuda::LibraryFunction<decltype(cublasGemmStridedBatchedEx_64)> kGemm(
         ctx, kOpsmithCublas, "cublasGemmStridedBatchedEx_64");
+    static const cuda::LibraryFunction<decltype(cublasSetWorkspace_v2)> kSetWorkspace(ctx, kOpsmithCublas, "cublasSetWorkspace_v2");
     auto* handle = static_cast<cublasHandle_t>(cuda::handle(ctx, kOpsmithCublas));
     kSetMode(ctx, handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+    // Left to itself, cuBLAS would allocate within a graph, which slows each replay.
+    const Index bytes = least(most(256 * a_.rows * b_.cols * axes.size(), 1 << 20), 32 << 20);
+    const Scratch<char> workspace(ctx, bytes);
+    kSetWorkspace(ctx, handle, workspace.data(), bytes);
     const bool tf32 = std::is_same_v<T, float> && ctx.allow_tf32();
     const cublasComputeType_t compute = std::is_same_v<T, double> ? CUBLAS_COMPUTE_64F
                                         : tf32                    ? CUBLAS_COMPUTE_32F_FAST_TF32

@@ -70,12 +70,15 @@ TEST(Operator, RefusesWhatItsOpDoesNotTake) {
 }
 
 TEST(Operator, ListsTheKernelsThatExist) {
-  if (cuda::is_built()) GTEST_SKIP() << "add has a kernel for each device";
+  OpsmithOp entry = Registry::global().get("add").entry();
+  entry.cuda_kernels = nullptr;
+  const Op op(entry, "without_cuda");
   const Tensor a = vector_of({1});
   Arena arena;
-  const Call call = infer_call(
-      Registry::global().get("add"), {{"x", {"a"}}, {"y", {"a"}}}, {},
-      [&](const std::string&) { return a.view(); }, arena);
+  Call call(op, arena);
+  call.set_input(0, a.view());
+  call.set_input(1, a.view());
+  call.infer();
   EXPECT_REFUSED(call.kernel({kOpsmithCuda}),
                  "no kernel for (cuda, T = float32); there are kernels for (cpu");
 }
