@@ -50,6 +50,19 @@ TEST(LoopOp, RunsAndIsDifferentiatedInANet) {
   EXPECT_EQ(floats(scope, "w@GRAD"), Floats{0});
 }
 
+TEST(LoopOp, RunsInANetOnCuda) {
+  if (cuda::device_count() == 0) GTEST_SKIP() << "there is no CUDA device";
+  const Place gpu = Place::parse("cuda");
+  const OperatorPtr loop = horner();
+  Scope scope;
+  scope.var("xs").set(vector_of({3, 4}).to(gpu));
+  for (const char* name : {"first", "last@GRAD"}) scope.var(name).set(scalar(1).to(gpu));
+  scope.var("w").set(scalar(10).to(gpu));
+  NetOp({loop, backward(loop, {"last"}).net}).run(scope, DeviceContext(gpu));
+  EXPECT_EQ(floats(scope.at("hs").get<Tensor>().to(Place())), (Floats{13, 134}));
+  EXPECT_EQ(floats(scope.at("w@GRAD").get<Tensor>().to(Place())), Floats{23});
+}
+
 TEST(LoopOp, RefusesABodyThatDoesNotFit) {
   const auto make = [](Body body) {
     return LoopOp(LoopOp::Kind::kStaticRnn, {{"sequences", {"xs"}}},

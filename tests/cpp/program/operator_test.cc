@@ -86,7 +86,7 @@ TEST(Operator, ListsTheKernelsThatExist) {
 TEST(Operator, RefusesATensorOnAnotherDevice) {
   Scope scope;
   scope.var("a").set(vector_of({1}));
-  EXPECT_REFUSED(binary("add", "a", "a", "b")->run(scope, DeviceContext({kOpsmithCuda})),
+  EXPECT_REFUSED(binary("add", "a", "a", "b")->run(scope, DeviceContext(Place{kOpsmithCuda})),
                  "'a' is on cpu, but the run is on cuda:0");
 }
 

@@ -89,6 +89,20 @@ def test_a_lod_goes_there_and_back(program, gpu):
         gpu.run(program, {x: [on_device([1])]}, [y])
 
 
+def test_sequences_are_convolved_split_and_pooled(program, gpu, rng):
+    words = layers.data("words", [None], "int64", lod_level=1)
+    hidden = layers.sequence_conv(layers.embedding(words, (9, 4)), 4, act="tanh")
+    mask = layers.sum(layers.sequence_pool(hidden), 1) > 0
+    yes, no = layers.split_lod_tensor(hidden, mask)
+    merged = layers.merge_lod_tensor(yes * 2, -no, mask)
+    opsmith.optim.SGD(0.1).minimize(layers.mean(merged))
+
+    def feed():
+        return {words: [rng.integers(9, size=size) for size in rng.integers(1, 5, size=6)]}
+
+    compare(gpu, program, feed, [yes, merged])
+
+
 def test_feeds_on_the_device_may_stay_move_or_be_strided(program, gpu):
     x = layers.data("x", [2, 2])
     y, same = x + 1, on_device([[1, 2], [3, 4]])
@@ -166,3 +180,17 @@ def test_a_checkpoint_moves_between_devices(program, gpu, tmp_path):
         opsmith.load_checkpoint(tmp_path / "run", program, executor)
         assert_allclose(executor.run(program, fetch=[loss], profile=profile), expected, rtol=1e-6)
     assert {op.calls for op in profile.ops} == {2}
+
+
+def test_a_saved_model_runs_on_the_other_device(program, gpu, rng, tmp_path):
+    image = layers.data("image", [None, 1, 4, 4])
+    hidden = layers.dropout(layers.batch_norm(layers.conv2d(image, 2, 3), act="relu"))
+    logits = layers.fc(hidden, 3)
+    opsmith.optim.SGD(0.1).minimize(layers.mean(logits * logits))
+    compare(gpu, program, lambda: {image: rng.random((5, 1, 4, 4), "float32")}, [logits])
+    feed = {"image": rng.random((2, 1, 4, 4), "float32")}
+    expected = gpu.run(program.clone(for_inference=True), feed, [logits])
+    opsmith.save_model(tmp_path / "model", program, gpu, fetch=[logits])
+    for executor in (opsmith.Executor("cuda"), opsmith.Executor()):
+        model = opsmith.load_model(tmp_path / "model", executor)
+        assert_allclose(executor.run(model.program, feed, model.fetch), expected, atol=1e-5)
