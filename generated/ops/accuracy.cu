@@ -135,10 +135,7 @@ void formula(const CudaContext& ctx, const ops::AccuracyArgs<T, I>& args) {
   temporary.release();
   temporary_1.release();
   Temporary<std::int32_t> temporary_3(ctx, shape_2);
-  sdk::call(
-      ctx, entries::OPSMITH_NAMESPACE::op_sum, std::initializer_list<sdk::Slot>{temporary_2},
-      std::initializer_list<sdk::AttrValue>{{}, false},
-      std::initializer_list<sdk::Slot>{temporary_3});
+  sdk::call(ctx, entries::OPSMITH_NAMESPACE::op_sum, {temporary_2}, {{}, false}, {temporary_3});
   temporary_2.release();
   {
     const auto correct = cuda::single(ctx, temporary_3);

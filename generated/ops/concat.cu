@@ -29,9 +29,7 @@ void formula(const CudaContext& ctx, const ops::ConcatGradArgs<T>& args) {
   const auto shape = args.raw.template size<Span<Index>>(0);  // [x.shape[axis] for x in xs]
   const auto axis = args.axis;
   sdk::call(
-      ctx, entries::OPSMITH_NAMESPACE::op_split, std::initializer_list<sdk::Slot>{args.out_grad},
-      std::initializer_list<sdk::AttrValue>{shape, axis},
-      std::initializer_list<sdk::Slot>{args.xs_grad});
+      ctx, entries::OPSMITH_NAMESPACE::op_split, {args.out_grad}, {shape, axis}, {args.xs_grad});
 }
 
 template <typename T>

@@ -71,10 +71,7 @@ void formula_2(const CudaContext& ctx, const ops::LogSoftmaxArgs<T>& args) {
   const auto shape = args.raw.template size<Span<Index>>(3);  // broadcast(kept, x.shape)
   const auto kept_1 = args.raw.template size<Span<Index>>(4);
   Temporary<T> temporary(ctx, kept);
-  sdk::call(
-      ctx, entries::OPSMITH_NAMESPACE::op_max, std::initializer_list<sdk::Slot>{args.x},
-      std::initializer_list<sdk::AttrValue>{size, true},
-      std::initializer_list<sdk::Slot>{temporary});
+  sdk::call(ctx, entries::OPSMITH_NAMESPACE::op_max, {args.x}, {size, true}, {temporary});
   Temporary<Acc<T>> temporary_1(ctx, shape);
   {
     cuda::map(
@@ -89,10 +86,7 @@ void formula_2(const CudaContext& ctx, const ops::LogSoftmaxArgs<T>& args) {
         sdk::reads(args.x), sdk::reads(temporary), sdk::writes(temporary_1));
   }
   Temporary<Acc<T>> temporary_2(ctx, kept_1);
-  sdk::call(
-      ctx, entries::OPSMITH_NAMESPACE::op_sum, std::initializer_list<sdk::Slot>{temporary_1},
-      std::initializer_list<sdk::AttrValue>{size, true},
-      std::initializer_list<sdk::Slot>{temporary_2});
+  sdk::call(ctx, entries::OPSMITH_NAMESPACE::op_sum, {temporary_1}, {size, true}, {temporary_2});
   temporary_1.release();
   {
     cuda::map(
@@ -199,10 +193,7 @@ void formula_2(const CudaContext& ctx, const ops::LogSoftmaxGradArgs<T>& args) {
         sdk::reads(args.out_grad), sdk::writes(temporary));
   }
   Temporary<Acc<T>> temporary_1(ctx, kept);
-  sdk::call(
-      ctx, entries::OPSMITH_NAMESPACE::op_sum, std::initializer_list<sdk::Slot>{temporary},
-      std::initializer_list<sdk::AttrValue>{size, true},
-      std::initializer_list<sdk::Slot>{temporary_1});
+  sdk::call(ctx, entries::OPSMITH_NAMESPACE::op_sum, {temporary}, {size, true}, {temporary_1});
   temporary.release();
   {
     cuda::map(

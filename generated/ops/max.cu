@@ -50,10 +50,7 @@ void formula(const CudaContext& ctx, const ops::MaxGradArgs<T>& args) {
         sdk::reads(args.x), sdk::reads(out_view), sdk::writes(temporary));
   }
   Temporary<Acc<T>> temporary_1(ctx, kept_1);
-  sdk::call(
-      ctx, entries::OPSMITH_NAMESPACE::op_sum, std::initializer_list<sdk::Slot>{temporary},
-      std::initializer_list<sdk::AttrValue>{axis, true},
-      std::initializer_list<sdk::Slot>{temporary_1});
+  sdk::call(ctx, entries::OPSMITH_NAMESPACE::op_sum, {temporary}, {axis, true}, {temporary_1});
   temporary.release();
   {
     const auto out_view = sdk::reshape(ctx, args.out, kept);

@@ -74,14 +74,10 @@ void formula_0(const CudaContext& ctx, const ops::SequenceConvArgs<T, I>& args) 
     cuda::ValueCheck::finish(ctx);
   }
   sdk::call(
-      ctx, entries::OPSMITH_NAMESPACE::op_sequence_unfold,
-      std::initializer_list<sdk::Slot>{args.x, args.offsets, {}},
-      std::initializer_list<sdk::AttrValue>{length, start},
-      std::initializer_list<sdk::Slot>{args.saved_0});
+      ctx, entries::OPSMITH_NAMESPACE::op_sequence_unfold, {args.x, args.offsets, {}},
+      {length, start}, {args.saved_0});
   sdk::call(
-      ctx, entries::OPSMITH_NAMESPACE::op_matmul,
-      std::initializer_list<sdk::Slot>{args.saved_0, args.filter},
-      std::initializer_list<sdk::AttrValue>{}, std::initializer_list<sdk::Slot>{args.out});
+      ctx, entries::OPSMITH_NAMESPACE::op_matmul, {args.saved_0, args.filter}, {}, {args.out});
 }
 
 // v1 = matmul(sequence_unfold(x, offsets, padding, length=length, start=start), filter)
@@ -143,14 +139,10 @@ void formula_1(const CudaContext& ctx, const ops::SequenceConvArgs<T, I>& args) 
     cuda::ValueCheck::finish(ctx);
   }
   sdk::call(
-      ctx, entries::OPSMITH_NAMESPACE::op_sequence_unfold,
-      std::initializer_list<sdk::Slot>{args.x, args.offsets, args.padding},
-      std::initializer_list<sdk::AttrValue>{length, start},
-      std::initializer_list<sdk::Slot>{args.saved_0});
+      ctx, entries::OPSMITH_NAMESPACE::op_sequence_unfold, {args.x, args.offsets, args.padding},
+      {length, start}, {args.saved_0});
   sdk::call(
-      ctx, entries::OPSMITH_NAMESPACE::op_matmul,
-      std::initializer_list<sdk::Slot>{args.saved_0, args.filter},
-      std::initializer_list<sdk::AttrValue>{}, std::initializer_list<sdk::Slot>{args.out});
+      ctx, entries::OPSMITH_NAMESPACE::op_matmul, {args.saved_0, args.filter}, {}, {args.out});
 }
 
 template <typename T, typename I>
@@ -230,17 +222,13 @@ void formula_0(const CudaContext& ctx, const ops::SequenceConvGradArgs<T, I>& ar
   Temporary<T> temporary(ctx, shape, args.x_grad.wanted());
   if (args.x_grad.wanted() || args.filter_grad.wanted()) {
     sdk::call(
-        ctx, entries::OPSMITH_NAMESPACE::op_matmul_grad,
-        std::initializer_list<sdk::Slot>{args.saved_0, args.filter, args.out_grad},
-        std::initializer_list<sdk::AttrValue>{},
-        std::initializer_list<sdk::Slot>{temporary, args.filter_grad});
+        ctx, entries::OPSMITH_NAMESPACE::op_matmul_grad, {args.saved_0, args.filter, args.out_grad},
+        {}, {temporary, args.filter_grad});
   }
   if (args.x_grad.wanted()) {
     sdk::call(
         ctx, entries::OPSMITH_NAMESPACE::op_sequence_unfold_grad,
-        std::initializer_list<sdk::Slot>{args.x, args.offsets, {}, temporary},
-        std::initializer_list<sdk::AttrValue>{length, start},
-        std::initializer_list<sdk::Slot>{args.x_grad, {}});
+        {args.x, args.offsets, {}, temporary}, {length, start}, {args.x_grad, {}});
   }
 }
 
@@ -305,16 +293,13 @@ void formula_1(const CudaContext& ctx, const ops::SequenceConvGradArgs<T, I>& ar
   }
   Temporary<T> temporary(ctx, shape, args.x_grad.wanted() || args.padding_grad.wanted());
   sdk::call(
-      ctx, entries::OPSMITH_NAMESPACE::op_matmul_grad,
-      std::initializer_list<sdk::Slot>{args.saved_0, args.filter, args.out_grad},
-      std::initializer_list<sdk::AttrValue>{},
-      std::initializer_list<sdk::Slot>{temporary, args.filter_grad});
+      ctx, entries::OPSMITH_NAMESPACE::op_matmul_grad, {args.saved_0, args.filter, args.out_grad},
+      {}, {temporary, args.filter_grad});
   if (args.x_grad.wanted() || args.padding_grad.wanted()) {
     sdk::call(
         ctx, entries::OPSMITH_NAMESPACE::op_sequence_unfold_grad,
-        std::initializer_list<sdk::Slot>{args.x, args.offsets, args.padding, temporary},
-        std::initializer_list<sdk::AttrValue>{length, start},
-        std::initializer_list<sdk::Slot>{args.x_grad, args.padding_grad});
+        {args.x, args.offsets, args.padding, temporary}, {length, start},
+        {args.x_grad, args.padding_grad});
   }
 }
 

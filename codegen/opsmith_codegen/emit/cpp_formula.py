@@ -127,15 +127,10 @@ class FormulaWriter:
             map(self._attr, invocation.attrs),
             map(self._slot, call.outputs),
         )
-        # nvcc turns a bare {item} into something that the host's compiler refuses.
-        kinds = [
-            "" if self._target.is_host else f"std::initializer_list<sdk::{item}>"
-            for item in ("Slot", "AttrValue", "Slot")
-        ]
         arguments = [
             "ctx",
             self._entry(invocation.op),
-            *(f"{kind}{{{', '.join(group)}}}" for kind, group in zip(kinds, groups, strict=True)),
+            *(f"{{{', '.join(group)}}}" for group in groups),
         ]
         return [cpp.listing("sdk::call(", arguments, ");", 4)]
 

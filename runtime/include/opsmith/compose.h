@@ -192,8 +192,10 @@ Text dtype_name() {
 }
 
 // Runs another op, on this one's threads or stream.
-inline void call(const Context& ctx, const OpsmithOp& op, std::initializer_list<Slot> inputs,
-                 std::initializer_list<AttrValue> attrs, std::initializer_list<Slot> outputs) {
+// It is a template for the reason that Context::fail is.
+template <typename = void>
+void call(const Context& ctx, const OpsmithOp& op, std::initializer_list<Slot> inputs,
+          std::initializer_list<AttrValue> attrs, std::initializer_list<Slot> outputs) {
   const OpsmithArgs args{const_cast<Slot*>(inputs.begin()),
                          const_cast<Slot*>(outputs.begin()),
                          const_cast<AttrValue*>(attrs.begin()),

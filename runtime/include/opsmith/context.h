@@ -13,6 +13,8 @@ class Context {
   explicit Context(const OpsmithContext& raw) : raw_(raw) {}
 
   // Ends the call with a CheckError. Each "{}" in `text` shows one of `details`.
+  // Were it no template, nvcc 13.0 would garble an argument such as {args.N}.
+  template <typename = void>
   [[noreturn]] void fail(const char* text, Span<Detail> details = {}) const {
     report(raw_.reporter, {text}, details);
     throw Reported{};

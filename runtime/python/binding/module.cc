@@ -85,6 +85,8 @@ void bind_registry(nb::module_& module) {
   nb::class_<Op>(module, "Op")
       .def_prop_ro("name", &Op::name)
       .def_prop_ro("type", &Op::type)
+      .def_prop_ro("has_cuda_kernels",
+                   [](const Op& self) { return !self.kernels(kOpsmithCuda).empty(); })
       .def_prop_ro("grad", &Op::grad, nb::rv_policy::reference);
   module.def("load_library", [](const std::filesystem::path& path, std::string_view alias) {
     return Registry::global().load(path, alias);

@@ -18,7 +18,7 @@ FOLDERS = {"llm": ROOT / "examples" / "llm", "features": ROOT / "tests/python/li
     ],
 )
 def test_conformance(folder, name):
-    op = Conformance(lambda: library_of(folder / "opdefs"), name)
-    if not op.runs_on("cuda"):
-        pytest.skip("it has only a CPU kernel")
+    library = library_of(folder / "opdefs")
+    op, spec = Conformance(lambda: library, name), library.spec_of(name)
+    assert op.runs_on("cuda") == bool(spec.formula)
     op.check_on_cuda()

@@ -14,13 +14,13 @@ import numpy as np
 
 import opsmith
 from opsmith import builder, paths
+from opsmith._op import lookup
 from opsmith.testing.alone import gradients_alone
 from opsmith.testing.expectations import Expected, Trial, Trials
 from opsmith.testing.oracle import tensors_in
 from opsmith.testing.sampling import Case
 from opsmith.testing.sizes import fits, shape_of
 from opsmith_codegen.library import Layout, Library
-from opsmith_codegen.op import Op
 
 
 @functools.cache
@@ -90,15 +90,17 @@ class Conformance:
     def _inputs(self, case: Case, is_strided: bool) -> dict[str, Any]:
         return {name: _copied(x, is_strided, self._device) for name, x in case.inputs.items()}
 
-    def _op(self) -> Op:
-        library = self._find_library()
-        spec = library.spec_of(self._name)
-        return library.compiled(spec, spec.position)
-
     def runs_on(self, device: str, gradient: bool = False) -> bool:
-        op = self._op()
-        members = [op, *([op.grad] if gradient and op.grad else [])]
-        return all(each.runs_on(device) for each in members)
+        """Whether it has kernels there. A library may have been built without CUDA."""
+        library = self._find_library()
+        if device == "cuda":
+            built = lookup(f"{_load(library).__name__}._{self._name}")
+            return built.has_cuda_kernels and (
+                not gradient or bool(built.grad and built.grad.has_cuda_kernels)
+            )
+        spec = library.spec_of(self._name)
+        op = library.compiled(spec, spec.position)
+        return op.runs_on(device) and (not gradient or bool(op.grad and op.grad.runs_on(device)))
 
     def _each(self, trials: Iterable[Trial], check: Callable[[Trial, bool], None]) -> None:
         for index, trial in enumerate(trials):
@@ -139,8 +141,10 @@ class Conformance:
         """For pytest: the same checks on a GPU. It is skipped without one."""
         if "cuda" not in devices():
             raise unittest.SkipTest("there is no CUDA device")
+        if not self.runs_on("cuda"):
+            raise unittest.SkipTest("it was built with no CUDA kernel")
         self.check_values("cuda")
-        if self._op().grad and self.runs_on("cuda", gradient=True):
+        if self.runs_on("cuda", gradient=True):
             self.check_gradients("cuda")
 
     def check_shape_rule(self) -> None:
@@ -195,7 +199,7 @@ def run_library(library: Library) -> bool:
             on = f" on {device}" * (device != "cpu")
             checks[f"values{on}"] = functools.partial(conformance.check_values, device)
             checks |= {} if on else {"shapes": conformance.check_shape_rule}
-            if op.grad and conformance.runs_on(device, gradient=True):
+            if conformance.runs_on(device, gradient=True):
                 checks[f"gradients{on}"] = functools.partial(conformance.check_gradients, device)
         problems = []
         for name, check in checks.items():
