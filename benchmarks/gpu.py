@@ -125,9 +125,9 @@ def main() -> None:
         engines = ["opsmith", "torch", *["torch.compile"] * (case in compiled)]
         try:
             seconds, share = measure(case, engines)
-        except (AssertionError, opsmith.Error) as error:
+        except Exception as error:
             failures += 1
-            print(f"| {case.name} | {error} |", flush=True)
+            print(f"| {case.name} | {error!r} |", flush=True)
             continue
         cells = [f"{seconds[name] * 1e6:,.1f}" for name in engines] + [""] * (3 - len(engines))
         ratio = min(seconds[name] for name in engines[1:]) / seconds["opsmith"]
