@@ -95,6 +95,9 @@ def measure(case: Case, engines: list[str]) -> tuple[dict[str, float], float | N
         if not agree(case, ours := ours or values, values):
             raise AssertionError(f"opsmith and {engine} disagree")
         seconds[engine] = (seconds_per_call if case.group in BY_THE_CLOCK else device_seconds)(work)
+        if case.group == "training" and engine == "opsmith":
+            assert isinstance(work, functools.partial)
+            assert work.func.__self__.replayed_runs, "no step was replayed as a graph"  # type: ignore[attr-defined]
         is_streamed = case.op not in (*BOUND_BY_ARITHMETIC, "embedding") and not case.with_backward
         if engine == "opsmith" and is_streamed and case.group not in BY_THE_CLOCK:
             size = sum(x.size * x.dtype.itemsize for x in (*case.arrays(), *flatten(results)))

@@ -96,7 +96,8 @@ class BlasProducts : Products<T> {
                                                                              "cublasSetMathMode");
     static const cuda::LibraryFunction<decltype(cublasGemmStridedBatchedEx_64)> kGemm(
         ctx, kOpsmithCublas, "cublasGemmStridedBatchedEx_64");
-    static const cuda::LibraryFunction<decltype(cublasSetWorkspace_v2)> kSetWorkspace(ctx, kOpsmithCublas, "cublasSetWorkspace_v2");
+    static const cuda::LibraryFunction<decltype(cublasSetWorkspace_v2)> kSetWorkspace(
+        ctx, kOpsmithCublas, "cublasSetWorkspace_v2");
     auto* handle = static_cast<cublasHandle_t>(cuda::handle(ctx, kOpsmithCublas));
     kSetMode(ctx, handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
     // Left to itself, cuBLAS would allocate within a graph, which slows each replay.

@@ -188,7 +188,7 @@ def test_a_library_exports_only_its_entry_point_and_links_no_host(llm):
     [
         (
             'OPSMITH_ABI_VERSION + 1, "f", "x86-64"',
-            "version 2 of the opsmith ABI, but this runtime has version 1",
+            "version 3 of the opsmith ABI, but this runtime has version 2",
         ),
         (
             'OPSMITH_ABI_VERSION, "f", "x86-64-v9"',

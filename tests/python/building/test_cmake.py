@@ -34,7 +34,10 @@ def test_a_spec_is_all_that_has_to_be_added_edited_or_deleted(tmp_path):
     write_files(project, {"CMakeLists.txt": cmake})
     folder = tmp_path / "build"
     subprocess.run(
-        [*("cmake", "-GNinja", "-S", project, "-B", folder, "-DOPSMITH_CUDA=OFF"), f"-DPython_EXECUTABLE={sys.executable}"],
+        [
+            *("cmake", "-GNinja", "-S", project, "-B", folder, "-DOPSMITH_CUDA=OFF"),
+            f"-DPython_EXECUTABLE={sys.executable}",
+        ],
         check=True,
     )
 

@@ -48,12 +48,22 @@ def test_a_device_must_be_named_properly(name):
 def test_the_kernel_in_the_manual_compiles_and_links(tmp_path, monkeypatch):
     monkeypatch.setenv("OPSMITH_NVCCFLAGS", "-Werror=all-warnings")
     folder = write_files(tmp_path / "my ops", {"opdefs/halve.yaml": HALVE})
-    with pytest.raises(opsmith.BuildError, match=r"(?s)CUDA kernel of 'halve' is missing.*CudaContext"):
+    with pytest.raises(
+        opsmith.BuildError, match=r"(?s)CUDA kernel of 'halve' is missing.*CudaContext"
+    ):
         opsmith.build(folder, cuda=True)
     kernel = re.search(r"(?s)// halve.cu\n(.*?)```", (ROOT / "docs/cuda.md").read_text())[1]
     # nvcc has garbled braces around one argument.
-    kernel = kernel.replace("  const T* x", '  if (!args.x) ctx.fail("{}", {args.x.size()});\n  const T* x')
-    write_files(folder, {"kernels/halve.cu": kernel, "opdefs/norm.yaml": unary_spec("norm", "x / sum(x, -1, keepdims=True)")})
+    kernel = kernel.replace(
+        "  const T* x", '  if (!args.x) ctx.fail("{}", {args.x.size()});\n  const T* x'
+    )
+    write_files(
+        folder,
+        {
+            "kernels/halve.cu": kernel,
+            "opdefs/norm.yaml": unary_spec("norm", "x / sum(x, -1, keepdims=True)"),
+        },
+    )
     library = opsmith.build(folder, cuda=True)
     x = opsmith.Tensor(np.float32([1, 3]), "cuda" if opsmith.cuda.is_available() else "cpu")
     assert library.halve(x).numpy().tolist() == [0.5, 1.5]

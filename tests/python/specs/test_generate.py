@@ -86,7 +86,7 @@ def test_an_edit_rewrites_only_that_op_and_its_users(library):
     write_library(library, g=unary_spec("g", "3 * x"))
     generate(library)
     touched = {p.name for p in (library / "generated").rglob("*.*") if p.stat().st_mtime}
-    assert touched == {"g.cc", "g.md", "h.cc", "h.md"}
+    assert touched == {f"{op}.{kind}" for op in "gh" for kind in ("cc", "cu", "md")}
 
 
 def test_a_file_that_opsmith_did_not_write_is_left_alone(library):
@@ -95,8 +95,10 @@ def test_a_file_that_opsmith_did_not_write_is_left_alone(library):
     generate(library)
     assert sorted(path.name for path in (library / "generated/ops").iterdir()) == [
         "f.cc",
+        "f.cu",
         "f.h",
         "g.cc",
+        "g.cu",
         "g.h",
         "notes.txt",
     ]
