@@ -20,6 +20,13 @@ opsmith_set_flags(program_tests)
 target_compile_options(program_tests PRIVATE -O0)
 add_test(NAME program COMMAND program_tests)
 
+file(GLOB sources CONFIGURE_DEPENDS cpp/cuda/*_test.cc)
+add_executable(cuda_tests ${sources})
+target_link_libraries(cuda_tests PRIVATE opsmith::program opsmith_static GTest::gmock GTest::gtest_main)
+opsmith_set_flags(cuda_tests)
+target_compile_options(cuda_tests PRIVATE -O0)
+add_test(NAME cuda COMMAND cuda_tests)
+
 add_executable(static_link cpp/program/static_link.cc)
 target_link_libraries(static_link PRIVATE opsmith::program opsmith_static)
 target_link_options(static_link PRIVATE LINKER:--gc-sections)

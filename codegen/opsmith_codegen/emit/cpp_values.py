@@ -70,7 +70,7 @@ class Values:
     view: Callable[[Node], str]
     prologue: list[str] = field(default_factory=list)
     on_host: list[str] = field(default_factory=list)
-    """What comes before the launch. The prologue of a GPU's kernel is run by each of its threads."""
+    """What comes before the launch. On a GPU, each thread runs the prologue."""
     start_cost: int = 0
     """Of the part of the prologue that needs a tensor's data."""
     known: dict[Node, Text] = field(default_factory=dict)

@@ -28,6 +28,7 @@ void clear(Stream, void*, Index) { refuse(); }
 void synchronize(Stream) { refuse(); }
 void synchronize_device(int) { refuse(); }
 void raise_pending(Stream) { refuse(); }
+bool is_recording() { return false; }
 void order(Stream, Stream) { refuse(); }
 void when_done(Stream, std::function<void()>) noexcept {}
 bool allows_tf32() { return false; }

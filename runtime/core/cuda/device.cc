@@ -21,10 +21,15 @@ int attribute(cudaDeviceAttr which, int index) {
   return value;
 }
 
-// On a stream of its own, since the default one may be waiting for a capture.
-void clear_words(Device::Words* words) {
+cudaStream_t make_stream() {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+  return stream;
+}
+
+// On a stream of its own, since the default one may be waiting for a capture.
+void clear_words(Device::Words* words) {
+  cudaStream_t stream = make_stream();
   check(cudaMemsetAsync(words, 0, sizeof(*words), stream), "clear the error flag");
   check(cudaStreamSynchronize(stream), "clear the error flag");
   check(cudaStreamDestroy(stream), "destroy a stream");
@@ -56,6 +61,7 @@ Device set_up(int index) {
                 attribute(cudaDevAttrMultiProcessorCount, index),
                 attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, index) - kStaticSharedBytes,
                 make_pool(index),
+                make_stream(),
                 nullptr,
                 nullptr};
   check(cudaMalloc(reinterpret_cast<void**>(&device.words), sizeof(Device::Words)),

@@ -60,8 +60,9 @@ struct Device {
   int multiprocessors;
   int shared_bytes;
   cudaMemPool_t pool;
-  Words* words;      // On the device.
-  Mailbox* mailbox;  // In host memory, which the device can write.
+  cudaStream_t capturing;  // For Graph.
+  Words* words;            // On the device.
+  Mailbox* mailbox;        // In host memory, which the device can write.
 
   // Set up on first use, and kept for the life of the process.
   static const Device& get(int index);

@@ -55,6 +55,9 @@ void synchronize_device(int device);
 // Raises that error if it has already happened.
 void raise_pending(Stream stream);
 
+// Whether this thread is within the `work` of a Graph, none of which runs yet.
+bool is_recording();
+
 // Has the later work of `consumer` wait for what `producer` has been given so far.
 void order(Stream producer, Stream consumer);
 

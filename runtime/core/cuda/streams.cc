@@ -33,6 +33,8 @@ struct Callbacks {
 
 }  // namespace
 
+bool is_recording() { return Recorder::active != nullptr; }
+
 void order(Stream producer, Stream consumer) {
   // A capture begins and ends with a synchronisation of the caller's own.
   if (producer == consumer || is_capturing(producer) != is_capturing(consumer)) return;
@@ -99,10 +101,11 @@ struct Graph::State final : Recorder {
 Graph::Graph(Stream stream, const std::function<void(Stream)>& work)
     : state_(std::make_unique<State>(stream)) {
   const DeviceGuard guard(stream.device);
-  // The default stream cannot be captured.
-  cudaStream_t raw = nullptr;
-  check(cudaStreamCreateWithFlags(&raw, cudaStreamNonBlocking), "create a stream");
-  const std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)> own(raw, cudaStreamDestroy);
+  // The default stream cannot be captured. This one lasts, since tensors that `work` makes name it.
+  const Device& device = Device::get(stream.device);
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  cudaStream_t raw = device.capturing;
   check(cudaStreamBeginCapture(raw, cudaStreamCaptureModeRelaxed), "begin a capture");
   std::exception_ptr failure;
   Recorder::active = state_.get();

@@ -19,7 +19,7 @@ class Usage {
 
   // Call it before `stream` is given work on the memory.
   void move_to(void* stream) {
-    if (stream == last().handle) return;
+    if (stream == last().handle || is_recording()) return;
     const std::lock_guard lock(mutex_);
     order(last(), {device_, stream});
     std::erase(earlier_, last().handle);

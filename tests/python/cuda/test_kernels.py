@@ -66,8 +66,20 @@ def test_layouts(rng, layout, dtype):
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
 @pytest.mark.parametrize(
     "shape",
-    [(700, 1), (999, 3), (333, 11), (130, 64), (67, 768), (41, 1001), (9, 8192), (2, 17_000), (1, 140_000), (2, 70_001), (0, 8)],
-)  # fmt: skip
+    [
+        (700, 1),
+        (999, 3),
+        (333, 11),
+        (130, 64),
+        (67, 768),
+        (41, 1001),
+        (9, 8192),
+        (2, 17_000),
+        (1, 140_000),
+        (2, 70_001),
+        (0, 8),
+    ],
+)
 def test_rows(rng, shape, dtype):
     x, weight = normal(rng, shape, dtype), normal(rng, shape[1:], dtype)
     check_against_cpu(ops.rms_norm, x, weight, slack=4, eps=0.1)

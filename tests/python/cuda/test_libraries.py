@@ -2,7 +2,9 @@
 
 import pytest
 
-from helpers import ROOT
+import opsmith
+from helpers import ROOT, unary_spec, write_files
+from on_cuda import check_against_cpu
 from opsmith.testing import Conformance
 from opsmith.testing.conformance import library_of
 
@@ -22,3 +24,21 @@ def test_conformance(folder, name):
     op, spec = Conformance(lambda: library, name), library.spec_of(name)
     assert op.runs_on("cuda") == bool(spec.formula)
     op.check_on_cuda()
+
+
+def test_a_formula_stands_in_for_kernels_that_only_the_cpu_has(tmp_path, rng):
+    more = "kernel: [cpu]\ngrad_kernel:\n  devices: [cpu]\n  saves: [x]\n"
+    kernel = """
+        #include "ops/square.h"
+        namespace opsmith::ops {
+        void square(const CpuContext&, const SquareArgs<float>& args) {
+          for (Index i = 0; i < args.x.size(); ++i) args.out[i] = args.x[i] * args.x[i];
+        }
+        void square_grad(const CpuContext&, const SquareGradArgs<float>& args) {
+          args.x_grad.array() = 2 * args.x.array() * args.out_grad.array();
+        }
+        }
+    """
+    files = {"opdefs/square.yaml": unary_spec("square", "x * x", more), "kernels/square.cc": kernel}
+    library = opsmith.build(write_files(tmp_path, files))
+    check_against_cpu(library.square, rng.standard_normal((5, 7), "float32").T)
