@@ -35,7 +35,7 @@ class Indices {
 
  private:
   const void* data_;
-  bool wide_;
+  bool wide_ = false;
   Index step_ = 1;
 };
 

@@ -14,7 +14,7 @@ struct Convolution {
   std::array<Index, 2> stride, padding, dilation;
   Index groups;
 
-  auto operator<=>(const Convolution&) const = default;
+  auto operator<=>(const Convolution&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // Which tensor is computed from the other two: `out`, or the gradient of `x` or of the filter.

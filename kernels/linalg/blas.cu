@@ -109,15 +109,13 @@ class BlasProducts : Products<T> {
                                         : tf32                    ? CUBLAS_COMPUTE_32F_FAST_TF32
                                                                   : CUBLAS_COMPUTE_32F;
     // The longest batch axis is done in one call, and a loop does the others.
-    const BatchAxis* longest = nullptr;
-    for (const BatchAxis& axis : axes.axes()) {
-      if (longest == nullptr || axis.size > longest->size) longest = &axis;
-    }
+    BatchAxis batch{1, 0, 0, 0};
     BatchAxes others;
-    for (const BatchAxis& axis : axes.axes()) {
-      if (&axis != longest) others.add(axis);
+    for (Index i = 0; i < axes.axes().size(); ++i) {
+      BatchAxis axis = axes.axes()[i];
+      if (axis.size > batch.size) std::swap(axis, batch);
+      if (axis.size != 1) others.add(axis);
     }
-    const BatchAxis batch = longest == nullptr ? BatchAxis{1, 0, 0, 0} : *longest;
     const Layout a = layout_of(a_).value();
     const Layout b = layout_of(b_).value();
     const Acc<T> one = 1;

@@ -44,7 +44,7 @@ struct Merge {
         }
       }
       OPSMITH_UNROLL()
-      for (int way = 0; way < kWays; ++way) rank += found[way];
+      for (const auto before : found) rank += before;
     }
     target[first + rank] = own;
   }

@@ -14,7 +14,7 @@ void top_k(const CudaContext& ctx, const TopKArgs<T>& args) {
   const Index k = args.k;
   const T* x = args.x.data();
   // A few long rows are cut up to fill the device. A block counts in 32 bits.
-  const Index to_fill = least(2 * ctx.multiprocessors() / rows, count / most(8 * k, 4096));
+  const Index to_fill = least(Index{2} * ctx.multiprocessors() / rows, count / most(8 * k, 4096));
   const Index parts = most(to_fill, least(ceil_div(count, Index{1} << 30), count / k));
   const bool selects = count > 64 && count > 2 * k;
   const Index candidates = selects ? parts * k : count;

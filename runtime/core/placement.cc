@@ -7,30 +7,30 @@ struct Input {
   const OpsmithTensorInfo& info;
   std::size_t item;
   OpsmithTensor& tensor;
-  const Call::Resident* resident;
+  const Call::Resident& resident;  // With no `input` for the host's own memory.
 
-  cuda::Usage* usage() const { return resident == nullptr ? nullptr : resident->usage; }
+  cuda::Usage* usage() const { return resident.usage; }
   Place place() const {
     return usage() == nullptr ? Place() : Place{kOpsmithCuda, usage()->last().device};
   }
   bool is_portable() const {
     return usage() == nullptr && !info.mutated &&
-           (resident != nullptr || info.random || tensor.rank == 0);
+           (resident.input != nullptr || info.random || tensor.rank == 0);
   }
 };
 
-std::span<const Call::Resident*> residents_in_order(const Call& call, Arena& arena) {
+std::span<Call::Resident> residents_in_order(const Call& call, Arena& arena) {
   std::size_t count = 0;
   for (std::size_t slot = 0; slot < call.op().inputs().size(); ++slot)
     count += call.input(slot).size();
-  const auto found = arena.allocate<const Call::Resident*>(count);
-  std::ranges::fill(found, nullptr);
+  const auto found = arena.allocate<Call::Resident>(count);
+  std::ranges::fill(found, Call::Resident{});
   for (const Call::Resident* each = call.residents(); each != nullptr; each = each->next) {
     for (std::size_t slot = 0, first = 0; first < count; first += call.input(slot++).size()) {
       const auto items = call.input(slot);
       if (!std::less()(each->input, items.data()) &&
           std::less()(each->input, items.data() + items.size())) {
-        found[first + (each->input - items.data())] = each;
+        found[first + (each->input - items.data())] = *each;
       }
     }
   }

@@ -75,7 +75,7 @@ class RowPlanner : Planner {
     const Index extent = operands_[index].extent;
     const Index bytes = extent * item_size(accumulator(dtype(index)));
     const Index teams =
-        most(kThreads / team_width(pass_.lanes * pass_.vectors_at_once, pass_.lanes),
+        most(kThreads / team_width(Index{pass_.lanes} * pass_.vectors_at_once, pass_.lanes),
              kThreads / team_width(pass_.elements_at_once, 1));
     const Index room = ceil_div(most(teams, 1) * bytes, 16) * 16;
     if (!is_one_row || plan_.size == 0 || longest_ > kMostTotals ||

@@ -115,8 +115,9 @@ struct Columns : Pass {
 // Splits the middle axis if that takes too long a loop, or leaves multiprocessors idle.
 void choose_parts(const CudaContext& ctx, Pass& pass, Index blocks, Index at_once) {
   const Index rounds = ceil_div(pass.count, at_once);
-  const Index to_fill =
-      rounds > 8 * kAtOnce ? least(8 * Index{ctx.multiprocessors()} / blocks, rounds / kAtOnce) : 1;
+  const Index to_fill = rounds > Index{8} * kAtOnce
+                            ? least(8 * Index{ctx.multiprocessors()} / blocks, rounds / kAtOnce)
+                            : 1;
   const Index parts = most(most(to_fill, ceil_div(rounds, kMostTerms)), 1);
   pass.part_size = most(ceil_div(rounds, parts), 1) * at_once;
   pass.parts = most(ceil_div(pass.count, pass.part_size), 1);
@@ -129,7 +130,7 @@ void run_pass(const CudaContext& ctx, Pass pass) {
   const Index across = vectors ? pass.inner / kN : pass.inner;
   Index blocks = 0;
   if (pass.inner == 1) {
-    pass.width = power_of_two(pass.count / (kN * kAtOnce), kThreads);
+    pass.width = power_of_two(pass.count / (Index{kN} * kAtOnce), kThreads);
     choose_parts(ctx, pass, ceil_div(pass.outer, kThreads / pass.width), Index{pass.width} * kN);
     blocks = ceil_div(pass.outer * pass.parts, kThreads / pass.width);
   } else {
@@ -138,8 +139,9 @@ void run_pass(const CudaContext& ctx, Pass pass) {
     const Index narrowest = vectors ? 2 : 32 / sizeof(T);
     const Index for_blocks =
         most(least(pass.outer * across / ctx.multiprocessors(), kWarp), narrowest);
-    const Index wanted =
-        pass.count > 2048 ? kWarp : most(for_blocks, kThreads * kAtOnce / most(pass.count, 1));
+    const Index wanted = pass.count > 2048
+                             ? kWarp
+                             : most(for_blocks, Index{kThreads} * kAtOnce / most(pass.count, 1));
     pass.width = power_of_two(least(across, wanted), kThreads);
     blocks = pass.outer * ceil_div(across, pass.width);
     choose_parts(ctx, pass, blocks, kThreads / pass.width);

@@ -74,7 +74,7 @@ class KernelScope {
  public:
   KernelScope(OpsmithContext& context, Stream stream, const OpsmithOp* op, bool mutates);
   KernelScope(const KernelScope&) = delete;
-  ~KernelScope();
+  ~KernelScope();  // NOLINT(performance-trivially-destructible): it is only in absent.cc.
 
  private:
   int previous_ = 0;

@@ -63,8 +63,10 @@ class Team {
     if (thread() % kWarp == 0) warps[thread() / kWarp] = value;
     __syncthreads();
     const int count = width_ / kWarp;
-    value = warps[index_ * count];
-    for (int i = 1; i < count; ++i) value = Kind::combine(value, warps[index_ * count + i]);
+    const int first = index_ * count;
+    value = warps[first];
+    OPSMITH_UNROLL(4)
+    for (int i = 1; i < count; ++i) value = Kind::combine(value, warps[first + i]);
     return value;
   }
 
