@@ -12,7 +12,7 @@ class Indices {
   template <typename I>
   explicit Indices(const In<I>& view)
       : data_(view ? view.data() : nullptr), wide_(sizeof(I) == 8) {}
-  explicit Indices(const Index* data) : data_(data), wide_(true) {}
+  explicit Indices(const Index* data) : data_(data) {}
 
   static Indices multiples_of(Index step) {
     Indices result(nullptr);
@@ -35,7 +35,7 @@ class Indices {
 
  private:
   const void* data_;
-  bool wide_ = false;
+  bool wide_ = true;
   Index step_ = 1;
 };
 
