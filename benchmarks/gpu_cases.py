@@ -15,7 +15,7 @@ LARGE, ODD = (16384, 4096), (20011, 3001)
 BOUND_BY_ARITHMETIC = ("matmul", "conv2d", "linear_gelu", "sequence_conv", "top_k")
 
 
-@functools.lru_cache(12)
+@functools.cache
 def _normal(shape: Shape, dtype: str, seed: int) -> Any:
     return np.random.default_rng(seed).standard_normal(shape, np.float32).astype(dtype)
 
@@ -94,4 +94,4 @@ def _kernels() -> Iterator[list[Case]]:
 def gpu_cases() -> list[Case]:
     small = [GpuCase("calls", "add", ((4,), (4,))), GpuCase("calls", "softmax", ((64, 256),))]
     training = [case for case in all_cases() if case.group == "training"]
-    return [*small, *training, *(case for cases in (*_kernels(), *_formulas()) for case in cases)]
+    return [*small, *training, *(case for cases in (*_formulas(), *_kernels()) for case in cases)]

@@ -165,7 +165,7 @@ FORMULAS: dict[str, Callable[..., Any]] = {
 
 def to_torch(array: Any, device: str = "cpu") -> Any:
     if array.dtype.name == "bfloat16":
-        return torch.tensor(array.astype(np.float32), device=device).bfloat16()
+        return torch.tensor(array.view(np.int16), device=device).view(torch.bfloat16)
     return torch.tensor(array, device=device)
 
 
