@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from opsmith_codegen.formula.plan import Call, Plan
 from opsmith_codegen.model import Check, Spec, Tensor, shape_value
 from opsmith_codegen.shape_rule import ShapeRule
 from opsmith_codegen.sizes.expr import Expr
-
-if TYPE_CHECKING:
-    from opsmith_codegen.formula.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,13 @@ class Op:
             yield from self.grad.family
 
     def runs_on(self, device: str) -> bool:
-        return self.has_fallback or device in self.spec.kernels
+        return self.falls_back_on(device) or device in self.spec.kernels
+
+    def falls_back_on(self, device: str) -> bool:
+        """Whether the formula can run there, as it cannot if it calls an op that does not."""
+        stages = (stage for variant in self.variants for stage in variant.plan.stages)
+        callees = (stage.node.data.op for stage in stages if isinstance(stage, Call))
+        return self.has_fallback and all(callee.runs_on(device) for callee in callees)
 
     def is_shape_only(self, tensor: Tensor) -> bool:
         unread = self.unread_by.get(tensor.name, frozenset())

@@ -54,7 +54,7 @@ class _Kernels:
         self.table = [
             cpp.templated(f"{target.device}_kernel", [cpp.templated("run", types), *types])
             for binding, by_kernel in zip(spec.bindings, self._by_kernel, strict=True)
-            if by_kernel or op.has_fallback
+            if by_kernel or op.falls_back_on(target.device)
             for types in [list(map(cpp.element, binding.values()))]
         ]
 

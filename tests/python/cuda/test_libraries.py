@@ -21,8 +21,9 @@ FOLDERS = {"llm": ROOT / "examples" / "llm", "features": ROOT / "tests/python/li
 )
 def test_conformance(folder, name):
     library = library_of(folder / "opdefs")
-    op, spec = Conformance(lambda: library, name), library.spec_of(name)
-    assert op.runs_on("cuda") == bool(spec.formula)
+    op = Conformance(lambda: library, name)
+    # The first has only a CPU kernel, and the formula of the second calls it.
+    assert op.runs_on("cuda") == (name not in ("halves", "gated_halves"))
     op.check_on_cuda()
 
 
