@@ -269,7 +269,7 @@ class PythonCall {
     return nb::cast(std::move(tensor));
   }
 
-  OpsmithTensor writable_view(std::size_t slot, nb::handle target) {
+  [[gnu::noinline]] OpsmithTensor writable_view(std::size_t slot, nb::handle target) {
     const bool is_tensor = nb::isinstance<Tensor>(target);
     const Tensor* tensor = is_tensor ? &nb::cast<const Tensor&>(target) : nullptr;
     if (!is_tensor && !is_array(target)) {

@@ -91,6 +91,11 @@ void Inputs::add_special(std::size_t slot, nb::handle object) {
   for (std::size_t item = 0; item < items.size(); ++item) add_one(slot, tensors[item], items[item]);
 }
 
+const Tensor* Inputs::borrow(nb::handle object, bool written) {
+  std::optional<Tensor> found = find_device_tensor(object, written);
+  return found ? &borrowed_.emplace_front(std::move(*found)) : nullptr;
+}
+
 void Inputs::add_array(std::size_t slot, OpsmithTensor& tensor, nb::handle object) {
   const Op& op = call_.op();
   const OpsmithTensorInfo& info = op.inputs()[slot];
@@ -99,11 +104,11 @@ void Inputs::add_array(std::size_t slot, OpsmithTensor& tensor, nb::handle objec
   const bool is_number = PyFloat_CheckExact(raw) || PyLong_CheckExact(raw) || PyBool_Check(raw);
   if (is_number && !info.mutated) return add_number(slot, tensor, object);
 
-  std::optional<Tensor> on_device;
+  const Tensor* on_device = nullptr;
   nb::object array;
   try {
-    if (!is_array(object)) on_device = find_device_tensor(object, info.mutated);
-    if (!on_device && !info.mutated) array = as_array(object);
+    if (!is_array(object)) on_device = borrow(object, info.mutated);
+    if (on_device == nullptr && !info.mutated) array = as_array(object);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
     op.refuse(info.where, argument_name(info, item),
@@ -111,7 +116,7 @@ void Inputs::add_array(std::size_t slot, OpsmithTensor& tensor, nb::handle objec
   } catch (const CheckError& error) {
     op.refuse(info.where, argument_name(info, item), ": ", error.what());
   }
-  if (on_device) return add_tensor(slot, tensor, borrowed_.emplace_front(std::move(*on_device)));
+  if (on_device != nullptr) return add_tensor(slot, tensor, *on_device);
   if (info.mutated) {
     if (!(is_array(object) && is_usable(object) && is_writable(object)))
       call_.refuse_read_only(slot);

@@ -62,6 +62,8 @@ class Inputs {
     elements_ += tensor.size;
   }
 
+  // The object as a tensor that lasts for the call, or null unless it is on a GPU.
+  [[gnu::noinline]] const Tensor* borrow(nanobind::handle object, bool written);
   // An absent input, a list, or a seed.
   void add_special(std::size_t slot, nanobind::handle object);
   void add_array(std::size_t slot, OpsmithTensor& tensor, nanobind::handle object);

@@ -94,7 +94,9 @@ class Trials:
 
     def _bindings(self, op: Op) -> list[Binding]:
         return [
-            b for b in op.spec.bindings if op.falls_back_on(self._device) or op.spec.kernel_covers(self._device, b)
+            b
+            for b in op.spec.bindings
+            if op.falls_back_on(self._device) or op.spec.kernel_covers(self._device, b)
         ]
 
     def _expect(
