@@ -22,8 +22,9 @@ FOLDERS = {"llm": ROOT / "examples" / "llm", "features": ROOT / "tests/python/li
 def test_conformance(folder, name):
     library = library_of(folder / "opdefs")
     op = Conformance(lambda: library, name)
-    # The first has only a CPU kernel, and the formula of the second calls it.
-    assert op.runs_on("cuda") == (name not in ("halves", "gated_halves"))
+    # The formula of gated_halves calls an op that has only a CPU kernel.
+    has_kernel = bool(library.spec_of(name).formula) and name != "gated_halves"
+    assert op.runs_on("cuda") == has_kernel
     op.check_on_cuda()
 
 
