@@ -155,7 +155,7 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "quantize_per_token": quantize_per_token,
     "swiglu": lambda gate, up: functional.silu(gate) * up,
     "soft_cap": lambda logits: 30 * torch.tanh(logits / 30),
-    "cross_entropy": lambda x, labels, label_smoothing: functional.cross_entropy(
+    "cross_entropy": lambda x, labels, label_smoothing=0.0: functional.cross_entropy(
         x, labels, reduction="none", label_smoothing=label_smoothing
     ),
     "linear_gelu": lambda x, weight, bias: functional.gelu(torch.addmm(bias, x, weight)),

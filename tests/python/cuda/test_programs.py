@@ -139,7 +139,8 @@ def test_a_graph_sees_new_weights_and_a_larger_workspace(program, gpu):
         if step == 3:
             assert gpu.replayed_runs == 2
             assert gpu.run(program, {x: np.ones(5000, "float32")}, [y]) == [15000]
-    assert gpu.replayed_runs == 6
+    # The graph is recorded again, after four plain runs, only if the workspace moved as it grew.
+    assert gpu.replayed_runs in (6, 10)
 
 
 def test_a_bad_value_is_raised_by_its_run_and_spoils_no_weight(program, gpu):
