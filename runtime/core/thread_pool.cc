@@ -13,7 +13,9 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
 
+#include "core/host_threads.h"
 #include "core/settings.h"
 
 namespace opsmith {
@@ -171,6 +173,21 @@ Pool* const pool = [] {
   return new Pool;
 }();
 
+thread_local const HostThreads* lent = nullptr;
+
+// A job within a job stays on its thread, as it does while the pool is busy.
+class ThisThread final : public HostThreads {
+ public:
+  void run(Index count, RangeFn body, const void* closure) const override {
+    body(closure, 0, count);
+  }
+};
+
+void run_chunks(const void* job, Index begin, Index end) {
+  const ThisThread nested;
+  for (Index chunk = begin; chunk < end; ++chunk) static_cast<const Job*>(job)->run(chunk);
+}
+
 // 0 until it is first needed.
 std::atomic<int> thread_count = 0;
 
@@ -190,6 +207,10 @@ int usable_cpus() {
 }
 
 }  // namespace
+
+HostThreads::HostThreads() : outer_(std::exchange(lent, this)) {}
+
+HostThreads::~HostThreads() { lent = outer_; }
 
 int num_threads() {
   if (thread_count.load(std::memory_order_relaxed) == 0) {
@@ -215,6 +236,7 @@ void parallel_for(int threads, Index count, Index cost, RangeFn body, const void
       static_cast<int>(std::min<Index>({threads, kMaxThreads, count, work / (kParallelWork / 2)}));
   const Index each = std::clamp<Index>(work / (4 * kParallelWork) / threads, 1, kChunksPerThread);
   const Job job{body, closure, count, std::min(count, each * threads)};
+  if (lent != nullptr) return lent->run(job.chunks, run_chunks, &job);
   if (pool != nullptr && pool->try_run(job, threads)) return;
   for (Index chunk = 0; chunk < job.chunks; ++chunk) job.run(chunk);
 }

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/host_threads.h"
 #include "refused.h"
 
 namespace opsmith {
@@ -52,6 +53,37 @@ void meet_a_worker() {
   split(2, 2, kParallelWork, [&](Index /*begin*/, Index /*end*/) {
     for (++arrived; arrived != 2;) std::this_thread::yield();
   });
+}
+
+// Starts a thread for each index.
+struct NewThreads final : HostThreads {
+  void run(Index count, RangeFn body, const void* closure) const override {
+    ++jobs;
+    std::vector<std::jthread> threads;
+    for (Index i = 0; i < count; ++i) threads.emplace_back(body, closure, i, i + 1);
+  }
+
+  mutable std::atomic<int> jobs = 0;
+};
+
+TEST(ThreadPool, GivesAHostTheSameRanges) {
+  const Ranges own = ranges_of(3, 1000, kParallelWork);
+  const NewThreads host;
+  EXPECT_EQ(ranges_of(3, 1000, kParallelWork), own);
+  EXPECT_EQ(host.jobs, 1);
+}
+
+TEST(ThreadPool, KeepsAJobWithinAHostsJobOnItsThread) {
+  const NewThreads host;
+  std::atomic<int> strays = 0;
+  split(2, 2, kParallelWork, [&](Index /*begin*/, Index /*end*/) {
+    const auto here = std::this_thread::get_id();
+    split(4, 64, kParallelWork, [&](Index /*begin*/, Index /*end*/) {
+      strays += static_cast<int>(std::this_thread::get_id() != here);
+    });
+  });
+  EXPECT_EQ(strays, 0);
+  EXPECT_EQ(host.jobs, 1);
 }
 
 TEST(ThreadPool, VisitsEveryIndexOnce) {
