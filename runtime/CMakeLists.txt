@@ -68,3 +68,7 @@ endif()
 if(OPSMITH_PYTHON)
   add_subdirectory(python)
 endif()
+
+foreach(host torch jax onnxruntime)
+  add_subdirectory(hosts/${host})
+endforeach()

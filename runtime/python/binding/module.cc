@@ -13,6 +13,7 @@
 #include "python/binding/dlpack.h"
 #include "python/binding/errors.h"
 #include "python/binding/function.h"
+#include "python/binding/hosts.h"
 #include "python/binding/inputs.h"
 #include "python/binding/numpy.h"
 #include "python/binding/program.h"
@@ -137,4 +138,6 @@ NB_MODULE(_core, module) {
   bind_saved(module);
   bind_settings(module);
   bind_cuda(module);
+  bind_torch(module);
+  bind_jax(module);
 }
