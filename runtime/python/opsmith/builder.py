@@ -125,6 +125,12 @@ def _import(name: str, package: Path) -> ModuleType:
     return module
 
 
+def import_package(package: Path) -> ModuleType:
+    """Imports a folder that `compile_library` gave, perhaps in another process."""
+    with _importing:
+        return _import(package.parents[1].name.rpartition("-")[0], package)
+
+
 def load(library: Library, cuda: bool | None = None) -> ModuleType:
     if library.is_builtin:
         return importlib.import_module("opsmith.ops")
@@ -133,8 +139,7 @@ def load(library: Library, cuda: bool | None = None) -> ModuleType:
     except OSError as error:
         hint = "set OPSMITH_CACHE_DIR to a folder that can be written"
         raise BuildError(f"could not build in {paths.cache_folder()}: {error}; {hint}") from error
-    with _importing:
-        return _import(_library_name(library.layout), package)
+    return import_package(package)
 
 
 def build(path: str | os.PathLike[str] = ".", *, cuda: bool | None = None) -> ModuleType:
