@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from opsmith_codegen.emit import header, python, reference, registration
+from opsmith_codegen.emit.hosts import HOSTS
 from opsmith_codegen.emit.outline import Outline, outlines
 from opsmith_codegen.emit.render import render
 from opsmith_codegen.library import Library
@@ -46,6 +47,7 @@ def _shared_runtime_files(ops: Sequence[Outline]) -> dict[str, str]:
             "package.pyi", None, ops=functions, function="array_function"
         ),
         "python/layers.pyi": render("package.pyi", None, ops=functions, function="layer"),
+        **{f"python/{h.name}.py": render("host.py", None, ops=functions, host=h) for h in HOSTS},
     }
 
 

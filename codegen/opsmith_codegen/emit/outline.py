@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from opsmith_codegen.diagnostics import Position
-from opsmith_codegen.emit import cpp, registration
+from opsmith_codegen.emit import cpp, hosts, registration
 from opsmith_codegen.emit.target import TARGETS, Target
 from opsmith_codegen.library import Library
 from opsmith_codegen.op import Op
@@ -23,6 +23,8 @@ class Outline:
     imports: dict[str, int]
     """The version of each built-in op that it calls."""
     is_control: bool
+    host_functions: dict[str, str]
+    """Its Python function in each framework."""
 
 
 def outline(op: Op, library: Library) -> Outline:
@@ -43,6 +45,7 @@ def outline(op: Op, library: Library) -> Outline:
         },
         imports={c.name: c.spec.version for c in callees if not library.owns(c.spec)},
         is_control=op.spec.is_control,
+        host_functions={host.name: hosts.function(op.spec, host) for host in hosts.HOSTS},
     )
 
 

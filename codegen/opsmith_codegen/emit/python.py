@@ -13,13 +13,7 @@ from opsmith_codegen.op import Op
 from opsmith_codegen.sizes.expr import SYMBOLS, Expr, walk
 from opsmith_codegen.sizes.text import Printer
 
-_ANNOTATIONS = {
-    "float": "float",
-    "scalar": "float",
-    "bool": "bool",
-    "str": "str",
-    "dtype": "_op.DType",
-}
+_ANNOTATIONS = {"float": "float", "scalar": "float", "bool": "bool", "str": "str"}
 
 
 class _ShapePrinter(Printer):
@@ -87,9 +81,9 @@ def _doc(spec: Spec) -> str:
     return docstring("\n\n".join([spec.doc or f"The op `{spec.name}`.", *parts]))
 
 
-def _attr_annotation(attr: Attr) -> str:
+def _attr_annotation(attr: Attr, dtype: str) -> str:
     choices = ", ".join(map(repr, attr.choices))
-    text = f"_op.Literal[{choices}]" if attr.kind == "enum" else _ANNOTATIONS.get(attr.kind, "int")
+    text = {**_ANNOTATIONS, "enum": f"_op.Literal[{choices}]", "dtype": dtype}.get(attr.kind, "int")
     text = f"{text} | _op.Sequence[{text}]" if attr.is_list else text
     return f"{text} | None" if attr.optional else text
 
@@ -99,23 +93,23 @@ def _annotation(tensor: Tensor, kind: str, many: str) -> str:
     return f"{text} | None" if tensor.optional else text
 
 
-def _parameters(spec: Spec, kind: str) -> list[str]:
+def parameters(spec: Spec, kind: str, dtype: str = "_op.DType") -> list[str]:
     typed = [
         (t.name, _annotation(t, kind, "_op.Sequence"), "None" if t.optional else None)
         for t in spec.inputs
         if not t.random
     ]
     typed += [
-        (a.name, _attr_annotation(a), literal(a.default) if a.has_default else None)
+        (a.name, _attr_annotation(a, dtype), literal(a.default) if a.has_default else None)
         for a in spec.attrs
     ]
-    parameters: list[str] = []
+    texts: list[str] = []
     for name, annotation, default in typed:
-        needs_default = default or any(" = " in earlier for earlier in parameters)
-        parameters.append(
+        needs_default = default or any(" = " in earlier for earlier in texts)
+        texts.append(
             f"{name}: {annotation}" + (f" = {default or '_op.REQUIRED'}" if needs_default else "")
         )
-    return parameters
+    return texts
 
 
 def _keywords(spec: Spec) -> list[str]:
@@ -123,7 +117,7 @@ def _keywords(spec: Spec) -> list[str]:
     return keywords + ['device: str = "cpu"'] * all(tensor.random for tensor in spec.inputs)
 
 
-def _result(spec: Spec, kind: str) -> str:
+def result(spec: Spec, kind: str) -> str:
     results = [_annotation(output, kind, "list") for output in spec.visible_outputs]
     return f"tuple[{', '.join(results)}]" if len(results) > 1 else results[0] if results else "None"
 
@@ -137,7 +131,7 @@ def _as_layer(spec: Spec) -> Spec:
     return replace(spec, inputs=inputs, outputs=outputs)
 
 
-def _signature(name: str, parameters: list[str], keywords: list[str], result: str) -> str:
+def signature(name: str, parameters: list[str], keywords: list[str], result: str) -> str:
     every = [*parameters, *(["*", *keywords] if keywords else [])]
     line = f"def {name}({', '.join(every)}) -> {result}:"
     return (
@@ -186,7 +180,7 @@ def _shape_rule(op: Op) -> list[str]:
 def module(op: Op) -> str:
     spec = op.spec
     keywords = _keywords(spec)
-    out = [f"out: {_result(spec, '_op.Array')} | None = None"] if spec.visible_outputs else []
+    out = [f"out: {result(spec, '_op.Array')} | None = None"] if spec.visible_outputs else []
     names = [tensor.name for tensor in spec.inputs] + [attr.name for attr in spec.attrs]
     layer = _as_layer(spec)
     offsets = [f"{t.name}: _op.VariableLike | None = None" for t in spec.inputs if t.offsets_of]
@@ -195,20 +189,20 @@ def module(op: Op) -> str:
         "op.py",
         spec,
         doc=_doc(spec),
-        array_signature=_signature(
+        array_signature=signature(
             "array_function",
-            _parameters(spec, "_op.ArrayLike"),
+            parameters(spec, "_op.ArrayLike"),
             keywords + [text.replace("None | None", "None") for text in out],
-            _result(spec, "_op.Array"),
+            result(spec, "_op.Array"),
         ),
-        layer_signature=_signature(
+        layer_signature=signature(
             "layer",
-            _parameters(layer, "_op.VariableLike"),
+            parameters(layer, "_op.VariableLike"),
             offsets + keywords,
-            _result(layer, "_op.Variable"),
+            result(layer, "_op.Variable"),
         ),
         forwarded=", ".join(f"{name}={name}" for name in forwarded),
-        shapes_signature=_signature(
+        shapes_signature=signature(
             "shapes", [f"{name}: _op.Any" for name in names], [], "list[_op.Any]"
         ),
         shape_rule=_shape_rule(op),

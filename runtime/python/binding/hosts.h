@@ -5,6 +5,7 @@
 
 namespace opsmith::python {
 
+void bind_schema(nanobind::module_& module);
 void bind_torch(nanobind::module_& module);
 void bind_jax(nanobind::module_& module);
 

@@ -138,6 +138,7 @@ NB_MODULE(_core, module) {
   bind_saved(module);
   bind_settings(module);
   bind_cuda(module);
+  bind_schema(module);
   bind_torch(module);
   bind_jax(module);
 }

@@ -40,6 +40,7 @@ __all__ = [
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 BUILTIN = "opsmith.ops"
+HOSTS = ("jax", "torch")
 
 
 class _Required:
@@ -56,6 +57,8 @@ _library_names: dict[str, str] = {}
 
 def _members(module: ModuleType, package: str, function: str) -> Callable[[str], Any]:
     def find(name: str) -> Any:
+        if name in HOSTS and module.__name__ == package:
+            return importlib.import_module(f"{package}.{name}")
         names = sys.modules[package].__all__
         if name not in names:
             import difflib  # noqa: PLC0415
@@ -84,6 +87,24 @@ def open_library(package: str) -> None:
     vars(module).update(__getattr__=_members(module, package, "array_function"))
     vars(layers).update(__all__=module.__all__, __dir__=lambda: module.__all__)
     vars(layers).update(__getattr__=_members(layers, package, "layer"))
+
+
+def open_host(module: str) -> dict[str, Callable[..., Any]]:
+    """For a package's generated `torch` or `jax` module: what each of its functions calls."""
+    from opsmith.hosts import schema_of  # noqa: PLC0415
+
+    package, _, host = module.rpartition(".")
+    try:
+        importlib.import_module(host)
+    except ModuleNotFoundError as error:
+        if error.name != host:
+            raise
+        message = f"{_library_names[package]}.{host} needs {host}: pip install 'opsmith[{host}]'"
+        raise ModuleNotFoundError(message, name=host) from None
+    adapter = importlib.import_module(f"opsmith.hosts.{host}")
+    return {
+        name: adapter.function(schema_of(package, name)) for name in sys.modules[module].__all__
+    }
 
 
 def lookup(module: str) -> _core.Op:

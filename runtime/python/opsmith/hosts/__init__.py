@@ -1,0 +1,9 @@
+"""The Python side of the adapters, a module for each host. Only those import their framework.
+
+A library's generated `torch.py` and `jax.py` call `function(schema)` of the host's module for each
+op. What that returns takes, by position, all of the op's inputs and then all of its attrs.
+"""
+
+from opsmith.hosts._schema import Attr, Meta, Role, Schema, Slot, schema_of
+
+__all__ = ["Attr", "Meta", "Role", "Schema", "Slot", "schema_of"]
