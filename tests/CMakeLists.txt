@@ -1,3 +1,15 @@
+set(OPSMITH_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
+if(OPSMITH_SANITIZE)
+  set(flags -fsanitize=${OPSMITH_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1 -O1)
+  foreach(target opsmith_core opsmith_program opsmith_objects)
+    target_compile_options(${target} PRIVATE ${flags})
+  endforeach()
+  add_compile_options(${flags})
+  add_link_options(-fsanitize=${OPSMITH_SANITIZE})
+  # The sanitizers' own functions are in the program that loads the library.
+  target_link_options(opsmith PRIVATE LINKER:-z,undefs)
+endif()
+
 opsmith_add_tests(opsmith)
 
 add_executable(simd_sweep slow/simd_sweep.cc)
@@ -35,4 +47,5 @@ add_test(NAME static_link COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:stati
                                   -P ${CMAKE_CURRENT_SOURCE_DIR}/cpp/program/check_symbols.cmake)
 
 # tests/python/saving runs these.
+add_subdirectory(fuzz/models)
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples/cpp ${PROJECT_BINARY_DIR}/examples)

@@ -13,6 +13,14 @@
 
 #include "core/settings.h"
 
+// Lets AddressSanitizer see an access past the bytes that were asked for, or to a cached block.
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(address, bytes)
+#endif
+
 namespace opsmith::memory {
 namespace {
 
@@ -95,6 +103,8 @@ class Cache {
     ++stats_.allocations;
     stats_.in_use += bytes;
     stats_.peak = std::max(stats_.peak, stats_.in_use);
+    ASAN_POISON_MEMORY_REGION(block + 1, bytes);
+    ASAN_UNPOISON_MEMORY_REGION(block + 1, wanted);
     return block + 1;
   }
 
@@ -103,6 +113,7 @@ class Cache {
     const std::lock_guard lock(mutex_);
     stats_.in_use -= block->bytes;
     if (block->size_class == kNoClass || block->bytes > stats_.cache_limit) return std::free(block);
+    ASAN_POISON_MEMORY_REGION(memory, block->bytes);
     classes_[block->size_class].push(block);
     all_.push(block);
     stats_.cached += block->bytes;

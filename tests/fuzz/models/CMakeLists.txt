@@ -1,0 +1,17 @@
+add_library(fuzz_models_target OBJECT target.cc mutate.cc)
+target_link_libraries(fuzz_models_target PUBLIC opsmith::program)
+target_compile_definitions(fuzz_models_target PRIVATE BUILTIN_OPS="$<TARGET_FILE:opsmith>")
+add_dependencies(fuzz_models_target opsmith)
+
+add_executable(fuzz_models_seeded seeded.cc)
+target_link_libraries(fuzz_models_seeded PRIVATE fuzz_models_target)
+foreach(target fuzz_models_target fuzz_models_seeded)
+  opsmith_set_flags(${target})
+  target_compile_options(${target} PRIVATE -O0)
+endforeach()
+
+if(OPSMITH_SANITIZE MATCHES fuzzer)
+  add_executable(fuzz_models)
+  target_link_libraries(fuzz_models PRIVATE fuzz_models_target)
+  target_link_options(fuzz_models PRIVATE -fsanitize=fuzzer)
+endif()
