@@ -11,6 +11,7 @@
 #include <mutex>
 #include <new>
 
+#include "core/alignment.h"
 #include "core/settings.h"
 
 // Lets AddressSanitizer see an access past the bytes that were asked for, or to a cached block.
@@ -24,7 +25,6 @@
 namespace opsmith::memory {
 namespace {
 
-constexpr Index kAlignment = 64;
 constexpr Index kHugePage = Index{2} << 20;
 constexpr Index kLargest = Index{1} << 56;
 constexpr int kNoClass = -1;
@@ -37,7 +37,8 @@ struct Links {
 };
 
 // Precedes every block.
-struct alignas(kAlignment) Header {
+struct alignas(alignment_for(0)) Header {
+  void* start;  // Of what the system gave.
   Index bytes;
   int size_class;
   Links in_class;
@@ -72,13 +73,16 @@ std::pair<int, Index> classify(Index bytes) {
 }
 
 Header* from_system(Index bytes) {
-  const Index alignment = bytes >= 2 * kHugePage ? kHugePage : kAlignment;
+  const Index lead = alignment_for(bytes);
+  const Index alignment = bytes >= 2 * kHugePage ? kHugePage : lead;
   void* memory = nullptr;
-  if (posix_memalign(&memory, alignment, bytes + sizeof(Header)) != 0) return nullptr;
+  if (posix_memalign(&memory, alignment, lead + bytes) != 0) return nullptr;
 #ifdef MADV_HUGEPAGE
   if (alignment == kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
 #endif
-  return static_cast<Header*>(memory);
+  Header* block = reinterpret_cast<Header*>(static_cast<char*>(memory) + lead) - 1;
+  block->start = memory;
+  return block;
 }
 
 class Cache {
@@ -112,7 +116,9 @@ class Cache {
     Header* block = static_cast<Header*>(memory) - 1;
     const std::lock_guard lock(mutex_);
     stats_.in_use -= block->bytes;
-    if (block->size_class == kNoClass || block->bytes > stats_.cache_limit) return std::free(block);
+    if (block->size_class == kNoClass || block->bytes > stats_.cache_limit) {
+      return std::free(block->start);
+    }
     ASAN_POISON_MEMORY_REGION(memory, block->bytes);
     classes_[block->size_class].push(block);
     all_.push(block);
@@ -160,7 +166,7 @@ class Cache {
     while (stats_.cached > limit) {
       Header* block = all_.oldest;
       take(block);
-      std::free(block);
+      std::free(block->start);
     }
   }
 

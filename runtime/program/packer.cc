@@ -4,6 +4,8 @@
 #include <iterator>
 #include <new>
 
+#include "core/alignment.h"
+
 namespace opsmith {
 namespace {
 
@@ -14,17 +16,32 @@ Index padded(Index bytes) { return std::max<Index>((bytes + 63) / 64 * 64, 64); 
 
 Index Packer::take(Index bytes) {
   bytes = padded(bytes);
-  if (const auto best = by_size_.lower_bound({bytes, 0}); best != by_size_.end()) {
-    const Index offset = best->second;
-    const Index spare = remove_gap(gaps_.find(offset)) - bytes;
-    if (spare != 0) add_gap(offset + bytes, spare);
-    return offset;
+  const Index alignment = memory::alignment_for(bytes);
+  const auto lead = [&](Index offset) { return -offset & (alignment - 1); };
+  auto best = by_size_.lower_bound({bytes, 0});
+  if (best != by_size_.end() && best->first - bytes < lead(best->second)) {
+    best = by_size_.lower_bound({bytes + alignment, 0});
   }
-  Index offset = size_;
-  if (!gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == size_) {
-    offset -= remove_gap(std::prev(gaps_.end()));
+  Index start = size_;
+  Index room = 0;
+  if (best != by_size_.end()) {
+    start = best->second;
+    room = remove_gap(gaps_.find(start));
+  } else {
+    if (!gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == size_) {
+      start -= remove_gap(std::prev(gaps_.end()));
+    }
+    Index end = 0;
+    if (__builtin_add_overflow(bytes, lead(start), &end) ||
+        __builtin_add_overflow(end, start, &end)) {
+      throw std::bad_alloc();
+    }
+    size_ = std::max(size_, end);
+    room = size_ - start;
   }
-  if (__builtin_add_overflow(offset, bytes, &size_)) throw std::bad_alloc();
+  const Index offset = start + lead(start);
+  if (offset != start) add_gap(start, offset - start);
+  if (offset + bytes != start + room) add_gap(offset + bytes, start + room - offset - bytes);
   return offset;
 }
 

@@ -35,7 +35,8 @@ TEST_F(Allocator, GivesAlignedBlocksThatAreAtMostAQuarterTooLarge) {
     const Block block(allocate(bytes));
     ASSERT_NE(block, nullptr);
     std::memset(block.get(), 1, bytes);
-    EXPECT_EQ(reinterpret_cast<std::uintptr_t>(block.get()) % 64, 0) << bytes;
+    EXPECT_EQ(reinterpret_cast<std::uintptr_t>(block.get()) % (bytes < 32768 ? 64 : 4096), 0)
+        << bytes;
     EXPECT_GE(stats().in_use - before, bytes);
     EXPECT_LE(stats().in_use - before, std::max<Index>(bytes + bytes / 4, 256));
   }

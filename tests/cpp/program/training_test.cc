@@ -169,8 +169,10 @@ TEST(Packer, NeverOverlapsLiveBuffersAndJoinsGaps) {
       packer.give_back(dying->first, dying->second);
       live.erase(dying);
     }
-    const auto bytes = static_cast<Index>(random() % 1000);
-    ASSERT_TRUE(live.emplace(packer.take(bytes), bytes).second);
+    const auto bytes = static_cast<Index>(random() % (i % 2 == 0 ? 1000 : 50'000));
+    const Index taken = packer.take(bytes);
+    ASSERT_EQ(taken % (bytes >= 32768 ? 4096 : 64), 0);
+    ASSERT_TRUE(live.emplace(taken, bytes).second);
     Index end = 0;
     for (const auto& [offset, size] : live) ASSERT_LE(std::exchange(end, offset + size), offset);
     ASSERT_LE(end, packer.size());
