@@ -28,10 +28,13 @@ void run_dots(const CpuContext& ctx, const Matrix<const T>& m, const Matrix<cons
 }
 
 // Into how many pieces to cut the columns, with the rows cut for the rest of the threads. Each
-// piece packs its own part of `b`, so columns are the cheaper cut until the pieces grow narrow.
-Index pieces_across(Index rows, Index cols, Index panels, Index threads) {
+// piece packs its own part of `b`, which favours cutting columns. But threads that write the same
+// row take its cache lines from each other, which costs as much as packing kSharedRow elements.
+Index pieces_across(Index rows, Index depth, Index cols, Index panels, Index threads) {
+  constexpr Index kSharedRow = 384;
+  const Index packed = least(depth, kBlockDepth) * cols * threads;
   Index across = least(threads, panels);
-  while (across > 1 && (threads % across != 0 || 2 * cols * threads < rows * across * across)) {
+  while (across > 1 && (threads % across != 0 || packed < kSharedRow * rows * across * across)) {
     --across;
   }
   return across;
@@ -44,7 +47,7 @@ void run_tiles(const CpuContext& ctx, const Matrix<const T>& a, const Matrix<con
   if (!options.threaded) return multiply_by_tiles(ctx, a, b, c, depth, options.accumulate);
   const Index panels = ceil_div(c.cols, kTileCols<T>);
   const Index tiles = ceil_div(c.rows, kTileRows);
-  const Index across = pieces_across(c.rows, c.cols, panels, ctx.threads());
+  const Index across = pieces_across(c.rows, a.cols, c.cols, panels, ctx.threads());
   const Index down = least(ctx.threads() / across, tiles);
   const Index cost = gemm_cost(c.rows, a.cols, c.cols) / (down * across);
   ctx.parallel_for(down * across, cost, [&](Index begin, Index end) {
