@@ -11,7 +11,7 @@ from opsmith_codegen.formula.builder import Builder
 from opsmith_codegen.formula.graph import Column, Node
 from opsmith_codegen.formula.shapes import Shape
 from opsmith_codegen.model import Check, Spec
-from opsmith_codegen.shape_rule import Axis, Expect, Match, ShapeRule, Solve, item_values
+from opsmith_codegen.shape_rule import Axis, Expect, Match, ShapeRule, Solve, Step, item_values
 from opsmith_codegen.sizes import build
 from opsmith_codegen.sizes.expr import INT, INTS, TENSOR, TEXT, Expr, Type, make
 from opsmith_codegen.sizes.parse import CONSTANTS, SizeParser, coerce, unknown_name
@@ -59,6 +59,9 @@ class Frame:
             value = self.lookup(b, snippet, name)
             if isinstance(value, Node) and value.op == "input" and value.data in b.spec.symbols:
                 return b.spec.symbols[value.data]
+            if value is build.NOTHING and name.id in self.spec.symbols and self.sizes:
+                # An absent input keeps its type, for the branch that is not taken.
+                return self.translate(b, self.spec.symbols[name.id])
             return as_size(value)
 
         choices = {self.spec.symbols[attr.name]: attr.choices for attr in self.spec.attrs}
@@ -98,13 +101,14 @@ def own_frame(b: Builder) -> Frame:
     return Frame(b.spec, values, {t.name: b.types.variable(t.name) for t in b.spec.types})
 
 
-def callee_frame(
+def bind_callee(
     b: Builder,
     rule: ShapeRule,
     inputs: Mapping[str, list[Node]],
     attrs: Mapping[str, Expr | Column],
     types: Mapping[str, Column],
-) -> Frame:
+) -> tuple[Frame, dict[str, Expr]]:
+    """The frame of one use of an op, and its arguments as sizes. Nothing is checked yet."""
     values: dict[str, Value] = {}
     for tensor in rule.spec.inputs:
         nodes = inputs[tensor.name]
@@ -113,7 +117,21 @@ def callee_frame(
     arguments = {name: as_size(value) for name, value in values.items()}
     for name, value in attrs.items():
         arguments[name] = value if isinstance(value, Expr) else _dtype_name(b, value)
-    return Frame(rule.spec, values, types, _bind_sizes(b, rule, arguments))
+    return Frame(rule.spec, values, types, _bind_sizes(rule, arguments)), arguments
+
+
+def callee_frame(
+    b: Builder,
+    rule: ShapeRule,
+    inputs: Mapping[str, list[Node]],
+    attrs: Mapping[str, Expr | Column],
+    types: Mapping[str, Column],
+) -> Frame:
+    """Runs a callee's shape rule on what is known of its arguments."""
+    frame, arguments = bind_callee(b, rule, inputs, attrs, types)
+    for step in (*rule.attr_checks, *rule.steps):
+        require_step(b, frame, arguments, step)
+    return frame
 
 
 def _dtype_name(b: Builder, column: Column) -> Expr:
@@ -124,34 +142,30 @@ def _dtype_name(b: Builder, column: Column) -> Expr:
     return build.const(column[0]) if len(set(column)) == 1 else make("undefined", TEXT)
 
 
-def _bind_sizes(b: Builder, rule: ShapeRule, arguments: Mapping[str, Expr]) -> dict[Expr, Expr]:
-    """Runs a callee's shape rule on what is known of its arguments.
-
-    Gives the meaning of each of its symbols. What cannot be told now, the caller checks later.
-    """
-    callee = rule.spec
+def _bind_sizes(rule: ShapeRule, arguments: Mapping[str, Expr]) -> dict[Expr, Expr]:
+    """The meaning of each of a callee's symbols."""
     sizes = {}
     for name, value in arguments.items():
-        symbol = callee.symbols[name]
+        symbol = rule.spec.symbols[name]
         sizes[symbol] = coerce(value, symbol.type) or value
-    unbound = dict(sizes)
-
-    def require(condition: Expr, text: str, message: str | None = None) -> None:
-        why = f"in the call of '{callee.name}'" + (f", {message}" if message else "")
-        b.require(build.substitute(condition, sizes), why, text)
-
     for symbol, definition in rule.definitions.items():
         value = build.substitute(definition, sizes)
         is_long = value.weight > 12 and symbol.op == "attr"
         sizes[symbol] = make("let", value.type, value, value=symbol.name) if is_long else value
-    for step in (*rule.attr_checks, *rule.steps):
-        if isinstance(step, Check):
-            require(step.condition, step.text, step.message)
-        elif isinstance(step, Axis):
-            _check_axis(b, step, unbound[callee.symbols[step.attr.name]], sizes)
-        elif not step.tensor.is_list and arguments[step.tensor.name] is not build.NOTHING:
-            _check_shape(b, callee, step, build.shape(arguments[step.tensor.name]), sizes)
     return sizes
+
+
+def require_step(b: Builder, frame: Frame, arguments: Mapping[str, Expr], step: Step) -> None:
+    """One step of a callee's shape rule. What cannot be told now, the caller checks later."""
+    callee, sizes = frame.spec, frame.sizes or {}
+    if isinstance(step, Check):
+        why = f"in the call of '{callee.name}'" + (f", {step.message}" if step.message else "")
+        b.require(build.substitute(step.condition, sizes), why, step.text)
+    elif isinstance(step, Axis):
+        given = arguments[step.attr.name]
+        _check_axis(b, step, coerce(given, callee.symbols[step.attr.name].type) or given, sizes)
+    elif not step.tensor.is_list and arguments[step.tensor.name] is not build.NOTHING:
+        _check_shape(b, callee, step, build.shape(arguments[step.tensor.name]), sizes)
 
 
 def _check_axis(b: Builder, step: Axis, given: Expr, sizes: Mapping[Expr, Expr]) -> None:

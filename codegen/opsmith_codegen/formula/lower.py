@@ -144,7 +144,9 @@ class Reader:
                 is_known = isinstance(func, ast.Name) and func.id in FUNCTIONS
                 return is_known and not keywords and all(map(self.is_size, args))
             case ast.Name(id=name):
-                return not isinstance(self.frame.values.get(name), Node | tuple)
+                value = self.frame.values.get(name)
+                is_absent_tensor = value is build.NOTHING and name in self.frame.spec.tensors
+                return not (isinstance(value, Node | tuple) or is_absent_tensor)
         return all(map(self.is_size, ast.iter_child_nodes(node)))
 
     def size(self, node: ast.expr, wanted: Type | None = None) -> Expr:

@@ -21,7 +21,7 @@ _KEYS = (
     *("formula", "kernel", "primitive", "cost", "grad", "grad_kernel", "grad_order"),
     *("examples", "tolerance"),
 )
-_LIBRARY_MEMBERS = ("layers", "torch", "jax")
+_LIBRARY_MEMBERS = ("layers", "torch", "jax", "onnxruntime")
 _MAX_KERNELS = 1024
 
 

@@ -159,3 +159,11 @@ def test_a_spec_may_end_in_yml(library):
 def test_a_long_formula_generates(tmp_path):
     steps = "".join("  x = tanh(x) * x\n" for _ in range(500))
     assert generate(write_library(tmp_path, f=unary_spec("f", f"|\n{steps}  out = x"))) == 0
+
+
+@pytest.mark.parametrize("term", ["b + 1", "b.shape[0]"])
+def test_a_callee_may_use_an_absent_input_in_the_branch_not_taken(term, tmp_path):
+    callee = unary_spec("g", f"x + (7 if b is None else {term})")
+    callee = callee.replace("x: T\n", "x: T\n  b: T | None\n")
+    assert generate(write_library(tmp_path, f=unary_spec("f", "g(x)"), g=callee)) == 0
+    assert "// out = x + 7\n" in (tmp_path / "generated/ops/f.cc").read_text()
