@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,8 +22,19 @@ from opsmith_codegen.model import Spec
 from opsmith_codegen.op import Op
 from opsmith_codegen.reader.spec import read_spec
 
-_SUFFIXES = (".yaml", ".yml")
+SUFFIXES = (".yaml", ".yml")
 _RECURSION_LIMIT = 20_000
+
+
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    """The passes recurse as deeply as a spec's values depend on each other."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 def files_under(folder: Path, *suffixes: str) -> list[Path]:
@@ -55,10 +67,10 @@ class Layout:
 
     @property
     def stands_alone(self) -> bool:
-        return self.specs.suffix.lower() in _SUFFIXES and not self.specs.is_dir()
+        return self.specs.suffix.lower() in SUFFIXES and not self.specs.is_dir()
 
     def spec_paths(self) -> list[Path]:
-        return [self.specs] if self.stands_alone else files_under(self.specs, *_SUFFIXES)
+        return [self.specs] if self.stands_alone else files_under(self.specs, *SUFFIXES)
 
     @staticmethod
     def at(path: Path) -> Layout:
@@ -70,7 +82,7 @@ class Layout:
         if specs.is_dir():
             only = path if path.is_file() else None
             return Layout(specs, specs.with_name("kernels"), specs.with_name("generated"), only)
-        if path.is_file() and path.suffix.lower() in _SUFFIXES:
+        if path.is_file() and path.suffix.lower() in SUFFIXES:
             return Layout(path, None, path.parent / "generated" / path.stem)
         message = "expected a .yaml spec, or a library: a folder with the specs in its opdefs/"
         raise GenerationError(f"{path}: error: {message}")
@@ -132,15 +144,10 @@ class Library:
         if not (part or self._own.paths):
             raise GenerationError(f"{layout.specs}: error: there are no .yaml specs here")
         wanted = part or [p for p in self._own.paths if not layout.only or p.samefile(layout.only)]
-        # The passes recurse as deeply as a spec's values depend on each other.
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-        try:
+        with deep_recursion():
             for spec in list(filter(None, map(self._own.read, wanted))):
                 with self._report.attempt():
                     self.compiled(spec, spec.position)
-        finally:
-            sys.setrecursionlimit(limit)
         own = (op for spec, op in self._ops.items() if op and self.owns(spec))
         self.ops = sorted(own, key=lambda op: op.name)
         self._check_names()

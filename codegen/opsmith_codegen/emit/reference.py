@@ -17,15 +17,15 @@ from opsmith_codegen.sizes import build
 from opsmith_codegen.sizes.text import show
 
 
-def _value(value: Constant) -> str:
+def value_text(value: Constant) -> str:
     if isinstance(value, tuple):
-        return f"[{', '.join(map(_value, value))}]"
+        return f"[{', '.join(map(value_text, value))}]"
     return literal(value).replace("_sizes.", "")
 
 
 def _attr(attr: Attr) -> str:
     return f"{attr.name}: {attr.type_text}" + (
-        f" = {_value(attr.default)}" if attr.has_default else ""
+        f" = {value_text(attr.default)}" if attr.has_default else ""
     )
 
 
@@ -128,8 +128,9 @@ def _fusion(op: Op) -> str:
 
 def _example(spec: Spec, example: Example) -> Iterator[str]:
     given = {**example.inputs, **example.attrs}
-    yield f"{spec.name}({', '.join(f'{name}={_value(value)}' for name, value in given.items())})"
-    yield from (f"# {name}: {_value(value)}" for name, value in example.outputs.items())
+    arguments = (f"{name}={value_text(value)}" for name, value in given.items())
+    yield f"{spec.name}({', '.join(arguments)})"
+    yield from (f"# {name}: {value_text(value)}" for name, value in example.outputs.items())
 
 
 def _sections(op: Op) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""Compares two revisions of a library by meaning, and says whom each change breaks."""
