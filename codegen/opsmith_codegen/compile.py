@@ -7,6 +7,7 @@ from dataclasses import replace
 from opsmith_codegen import gradient
 from opsmith_codegen.diagnostics import Mistake
 from opsmith_codegen.formula import variants
+from opsmith_codegen.formula.batching import batching
 from opsmith_codegen.formula.builder import Catalog
 from opsmith_codegen.model import DEVICES, Spec
 from opsmith_codegen.op import Op, output_shapes
@@ -49,6 +50,7 @@ def compile_spec(spec: Spec, catalog: Catalog) -> Op:
         shapes,
         grad=derived.grad if derived else None,
         wires=derived.wires if derived else (),
+        batching=batching(spec, forwards),
     )
     is_covered = all(all(spec.coverage(device)) for device in DEVICES)
     if is_covered or not forwards:

@@ -9,6 +9,7 @@ from typing import Literal
 from opsmith_codegen.formula.plan import Call, Plan
 from opsmith_codegen.model import Check, Spec, Tensor, shape_value
 from opsmith_codegen.shape_rule import ShapeRule
+from opsmith_codegen.sizes.build import NOTHING
 from opsmith_codegen.sizes.expr import Expr
 
 
@@ -48,6 +49,8 @@ class Op:
     in_place: bool = False
     grad: Op | None = None
     wires: tuple[Wire, ...] = ()
+    batching: Expr = NOTHING
+    """Which dims a host may map over or shard: see `formula.batching`."""
 
     @property
     def name(self) -> str:

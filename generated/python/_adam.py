@@ -74,3 +74,18 @@ def shapes(
 ) -> list[_op.Any]:
     """The shape of each output, given those of the inputs. Dims may be symbolic."""
     return []
+
+
+def batching(
+    param: _op.Any,
+    gradient: _op.Any,
+    mean: _op.Any,
+    square: _op.Any,
+    step: _op.Any,
+    learning_rate: _op.Any,
+    beta1: _op.Any,
+    beta2: _op.Any,
+    eps: _op.Any,
+) -> _op.Any:
+    """The variant that runs, then how many last dims of each input are not batch dims."""
+    return (0, 0, 0, 0, 0, None, None)

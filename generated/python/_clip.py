@@ -40,3 +40,8 @@ def layer(
 def shapes(x: _op.Any, low: _op.Any, high: _op.Any) -> list[_op.Any]:
     """The shape of each output, given those of the inputs. Dims may be symbolic."""
     return [x if low is None and high is None else _sizes.broadcast(high, x) if low is None and high is not None else _sizes.broadcast(low, x) if low is not None and high is None else _sizes.broadcast(high, low, x)]
+
+
+def batching(x: _op.Any, low: _op.Any, high: _op.Any) -> _op.Any:
+    """The variant that runs, then how many last dims of each input are not batch dims."""
+    return (0, 0, 0, 0)

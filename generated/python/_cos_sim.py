@@ -36,3 +36,9 @@ def shapes(x: _op.Any, y: _op.Any) -> list[_op.Any]:
     """The shape of each output, given those of the inputs. Dims may be symbolic."""
     D = x[-1]
     return [x[:-1] if (*y[:-1], D) == (*x[:-1], D) else _sizes.broadcast(x[:-1], y[:-1])]
+
+
+def batching(x: _op.Any, y: _op.Any) -> _op.Any:
+    """The variant that runs, then how many last dims of each input are not batch dims."""
+    D = x[-1]
+    return (0, 1, 1) if (*y[:-1], D) == (*x[:-1], D) else (1, 1, 1)

@@ -39,3 +39,10 @@ def shapes(x: _op.Any, label: _op.Any) -> list[_op.Any]:
     """The shape of each output, given those of the inputs. Dims may be symbolic."""
     batch = x[:-1]
     return [batch]
+
+
+def batching(x: _op.Any, label: _op.Any) -> _op.Any:
+    """The variant that runs, then how many last dims of each input are not batch dims."""
+    is_soft = _sizes.lazy(lambda: _sizes.len(label) == _sizes.len(batch) + 1)
+    batch = x[:-1]
+    return (0, 1, 1) if is_soft() else (1, 1, 0)

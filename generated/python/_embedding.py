@@ -36,3 +36,8 @@ def shapes(ids: _op.Any, table: _op.Any) -> list[_op.Any]:
     batch = ids
     D = table[1]
     return [(*batch, D)]
+
+
+def batching(ids: _op.Any, table: _op.Any) -> _op.Any:
+    """The variant that runs, then how many last dims of each input are not batch dims."""
+    return (0, 0, None)

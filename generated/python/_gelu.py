@@ -34,3 +34,8 @@ def layer(x: _op.VariableLike, approximate: _op.Literal['none', 'tanh'] = 'none'
 def shapes(x: _op.Any, approximate: _op.Any) -> list[_op.Any]:
     """The shape of each output, given those of the inputs. Dims may be symbolic."""
     return [x]
+
+
+def batching(x: _op.Any, approximate: _op.Any) -> _op.Any:
+    """The variant that runs, then how many last dims of each input are not batch dims."""
+    return (0, 0)

@@ -28,3 +28,8 @@ def layer(x: _op.VariableLike) -> _op.Variable:
 def shapes(x: _op.Any) -> list[_op.Any]:
     """The shape of each output, given those of the inputs. Dims may be symbolic."""
     return [x]
+
+
+def batching(x: _op.Any) -> _op.Any:
+    """The variant that runs, then how many last dims of each input are not batch dims."""
+    return (0, 0)

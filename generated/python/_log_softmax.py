@@ -29,3 +29,11 @@ def layer(x: _op.VariableLike, axis: int = -1) -> _op.Variable:
 def shapes(x: _op.Any, axis: _op.Any) -> list[_op.Any]:
     """The shape of each output, given those of the inputs. Dims may be symbolic."""
     return [x]
+
+
+def batching(x: _op.Any, axis: _op.Any) -> _op.Any:
+    """The variant that runs, then how many last dims of each input are not batch dims."""
+    is_empty = _sizes.lazy(lambda: x[axis] == 0)
+    is_last = _sizes.lazy(lambda: axis == _sizes.len(x) - 1)
+    axis = axis % _sizes.len(x)
+    return (0, 0) if is_empty() else (1, 1) if not is_empty() and is_last() else None

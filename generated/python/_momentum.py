@@ -58,3 +58,15 @@ def shapes(
 ) -> list[_op.Any]:
     """The shape of each output, given those of the inputs. Dims may be symbolic."""
     return []
+
+
+def batching(
+    param: _op.Any,
+    gradient: _op.Any,
+    velocity: _op.Any,
+    learning_rate: _op.Any,
+    momentum: _op.Any,
+    nesterov: _op.Any,
+) -> _op.Any:
+    """The variant that runs, then how many last dims of each input are not batch dims."""
+    return (0, 0, 0, 0, None)

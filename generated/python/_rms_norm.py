@@ -45,3 +45,8 @@ def shapes(x: _op.Any, weight: _op.Any, eps: _op.Any) -> list[_op.Any]:
     batch = x[:-1]
     D = x[-1]
     return [(*batch, D)]
+
+
+def batching(x: _op.Any, weight: _op.Any, eps: _op.Any) -> _op.Any:
+    """The variant that runs, then how many last dims of each input are not batch dims."""
+    return (0, 1, None)

@@ -36,3 +36,8 @@ def layer(x: _op.VariableLike, scale: float = 1.0, bias: float = 0.0) -> _op.Var
 def shapes(x: _op.Any, scale: _op.Any, bias: _op.Any) -> list[_op.Any]:
     """The shape of each output, given those of the inputs. Dims may be symbolic."""
     return [x]
+
+
+def batching(x: _op.Any, scale: _op.Any, bias: _op.Any) -> _op.Any:
+    """The variant that runs, then how many last dims of each input are not batch dims."""
+    return (0, 0)

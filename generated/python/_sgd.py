@@ -38,3 +38,8 @@ def layer(
 def shapes(param: _op.Any, gradient: _op.Any, learning_rate: _op.Any) -> list[_op.Any]:
     """The shape of each output, given those of the inputs. Dims may be symbolic."""
     return []
+
+
+def batching(param: _op.Any, gradient: _op.Any, learning_rate: _op.Any) -> _op.Any:
+    """The variant that runs, then how many last dims of each input are not batch dims."""
+    return (0, 0, 0, None)

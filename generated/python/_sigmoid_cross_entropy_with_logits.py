@@ -35,3 +35,8 @@ def shapes(logits: _op.Any, label: _op.Any) -> list[_op.Any]:
     """The shape of each output, given those of the inputs. Dims may be symbolic."""
     shape = logits
     return [shape]
+
+
+def batching(logits: _op.Any, label: _op.Any) -> _op.Any:
+    """The variant that runs, then how many last dims of each input are not batch dims."""
+    return (0, 0, 0)

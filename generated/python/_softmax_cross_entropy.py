@@ -35,3 +35,8 @@ def shapes(logits: _op.Any, label: _op.Any) -> list[_op.Any]:
     """The shape of each output, given those of the inputs. Dims may be symbolic."""
     batch = logits[:-1]
     return [batch]
+
+
+def batching(logits: _op.Any, label: _op.Any) -> _op.Any:
+    """The variant that runs, then how many last dims of each input are not batch dims."""
+    return (0, 1, 0)

@@ -40,3 +40,8 @@ def shapes(x: _op.Any, indices: _op.Any, axis: _op.Any) -> list[_op.Any]:
     """The shape of each output, given those of the inputs. Dims may be symbolic."""
     K = indices[-1]
     return [(*_sizes.broadcast(indices[:-1], x[:-1]), K)]
+
+
+def batching(x: _op.Any, indices: _op.Any, axis: _op.Any) -> _op.Any:
+    """The variant that runs, then how many last dims of each input are not batch dims."""
+    return (0, 1, 1)

@@ -39,3 +39,8 @@ def shapes(x: _op.Any, k: _op.Any) -> list[_op.Any]:
     """The shape of each output, given those of the inputs. Dims may be symbolic."""
     batch = x[:-1]
     return [(*batch, k), (*batch, k)]
+
+
+def batching(x: _op.Any, k: _op.Any) -> _op.Any:
+    """The variant that runs, then how many last dims of each input are not batch dims."""
+    return (0, 1)

@@ -36,3 +36,8 @@ def layer(condition: _op.VariableLike, x: _op.VariableLike, y: _op.VariableLike)
 def shapes(condition: _op.Any, x: _op.Any, y: _op.Any) -> list[_op.Any]:
     """The shape of each output, given those of the inputs. Dims may be symbolic."""
     return [_sizes.broadcast(condition, x, y)]
+
+
+def batching(condition: _op.Any, x: _op.Any, y: _op.Any) -> _op.Any:
+    """The variant that runs, then how many last dims of each input are not batch dims."""
+    return (0, 0, 0, 0)

@@ -10,6 +10,7 @@ from opsmith_codegen.emit.render import render
 from opsmith_codegen.formula.expressions import Names
 from opsmith_codegen.model import Attr, Constant, Spec, Tensor
 from opsmith_codegen.op import Op
+from opsmith_codegen.sizes.build import NOTHING
 from opsmith_codegen.sizes.expr import SYMBOLS, Expr, walk
 from opsmith_codegen.sizes.text import Printer
 
@@ -141,10 +142,9 @@ def signature(name: str, parameters: list[str], keywords: list[str], result: str
     )
 
 
-def _shape_rule(op: Op) -> list[str]:
-    spec, printer = op.spec, _ShapePrinter(op.spec)
-    results = [(op.shapes[output.name], output.when) for output in spec.outputs]
-    roots = [*(expr for result in results for expr in result if expr), *spec.dynamic.values()]
+def _definitions(op: Op, printer: _ShapePrinter, roots: list[Expr]) -> list[str]:
+    """The statements that give a value to each name in `roots`."""
+    spec = op.spec
     definitions: dict[Expr, Expr] = {}
     for symbol, definition in reversed(op.rule.definitions.items()):
         if any(symbol in expr.symbols for expr in (*roots, *definitions.values())):
@@ -164,6 +164,21 @@ def _shape_rule(op: Op) -> list[str]:
     lines += [
         f"{symbol.name} = {printer.text(value)}" for symbol, value in reversed(definitions.items())
     ]
+    return lines
+
+
+def _batching(op: Op) -> list[str]:
+    if op.batching is NOTHING:
+        return []
+    printer = _ShapePrinter(op.spec)
+    return [*_definitions(op, printer, [op.batching]), f"return {printer.text(op.batching)}"]
+
+
+def _shape_rule(op: Op) -> list[str]:
+    spec, printer = op.spec, _ShapePrinter(op.spec)
+    results = [(op.shapes[output.name], output.when) for output in spec.outputs]
+    roots = [*(expr for result in results for expr in result if expr), *spec.dynamic.values()]
+    lines = _definitions(op, printer, roots)
     lines += [
         f"{dim.name} = _sizes.Dynamic({dim.name!r}, {printer.text(bound)})"
         for dim, bound in spec.dynamic.items()
@@ -206,4 +221,8 @@ def module(op: Op) -> str:
             "shapes", [f"{name}: _op.Any" for name in names], [], "list[_op.Any]"
         ),
         shape_rule=_shape_rule(op),
+        batching_signature=signature(
+            "batching", [f"{name}: _op.Any" for name in names], [], "_op.Any"
+        ),
+        batching=_batching(op),
     )
