@@ -1,0 +1,114 @@
+"""Everything about one call that is known before it runs, apart from its operands' shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from opsmith._sizes import Dims
+from opsmith.hosts import Meta, Schema, Slot
+
+
+@dataclass(frozen=True)
+class Attrs:
+    """Compared by their text, which tells 1 from 1.0 and 0.0 from -0.0, and matches a NaN."""
+
+    text: str
+    values: tuple[Any, ...] = field(compare=False)
+
+    @staticmethod
+    def of(values: tuple[Any, ...]) -> Attrs:
+        return Attrs(repr(values), values)
+
+
+class Operand(NamedTuple):
+    """One tensor of an input."""
+
+    slot: int
+    dtype: str
+    """As the op sees it: int64 for an array of 32 bits that is widened on the way."""
+    loops: tuple[bool, ...] = ()
+    """Which of the site's loops it has a leading dim for."""
+    shape_only: bool = False
+    """Its data is not read, so it has none: its shape ends with an extra 0."""
+
+    def example(self, shape: Dims) -> Dims:
+        """What one run of the op sees of an array's shape."""
+        return tuple(shape[sum(self.loops) : len(shape) - self.shape_only])
+
+
+class Result(NamedTuple):
+    """One tensor of an output, or the new value of one of a mutable input."""
+
+    slot: Slot
+    item: int
+    dtype: str
+    shape: Dims
+    """For one run of the op. The array has a dim for each loop before these."""
+    operand: int | None = None
+    """The one that it updates."""
+
+
+@dataclass(frozen=True)
+class Site:
+    schema: Schema
+    attrs: Attrs
+    operands: tuple[Operand, ...]
+    """In the order of their slots."""
+    is_narrow: bool
+    """Whether JAX has no 64-bit types, so that an int64 result becomes int32."""
+    depth: int = 0
+    """How many loops the handler runs around the op."""
+    wanted: tuple[tuple[str, int], ...] | None = None
+    """For a grad op: the name and item of each output to compute, if not all."""
+
+    def __repr__(self) -> str:
+        return f"{self.schema.op.type}{self.attrs.text}" + f" in {self.depth} loops" * bool(
+            self.depth
+        )
+
+    def positions(self, slot: int) -> list[int]:
+        """Those of an input's tensors among the operands."""
+        return [i for i, operand in enumerate(self.operands) if operand.slot == slot]
+
+    def extents(self, arrays: Sequence[Any]) -> Dims:
+        """Of the loops."""
+        found = {
+            level: array.shape[sum(operand.loops[:level])]
+            for operand, array in zip(self.operands, arrays, strict=True)
+            for level in range(self.depth)
+            if operand.loops[level]
+        }
+        return tuple(found[level] for level in range(self.depth))
+
+    def metas(self, arrays: Sequence[Any]) -> list[Any]:
+        """The inputs of one run of the op."""
+        pairs = zip(self.operands, arrays, strict=True)
+        flat = [Meta(operand.dtype, operand.example(array.shape)) for operand, array in pairs]
+        return [
+            slot.value([flat[i] for i in self.positions(index)])
+            for index, slot in enumerate(self.schema.inputs)
+        ]
+
+    def results(self, arrays: Sequence[Any]) -> list[Result]:
+        """Runs the op's checks. Of `arrays`, only the shapes are used."""
+        schema, inputs = self.schema, self.metas(arrays)
+        outputs = zip(schema.outputs, schema.infer(inputs, self.attrs.values), strict=True)
+        results = [
+            Result(slot, item, meta.dtype, tuple(meta.shape))
+            for slot, value in outputs
+            for item, meta in enumerate(slot.items(value))
+            if self.wanted is None or (slot.name, item) in self.wanted
+        ]
+        for index, slot in enumerate(schema.inputs):
+            pairs = zip(slot.items(inputs[index]), self.positions(index), strict=True)
+            results += [
+                Result(slot, item, *meta, position)
+                for item, (meta, position) in enumerate(pairs)
+                if slot.mutated
+            ]
+        return results
+
+    def dtype_in_jax(self, dtype: str) -> str:
+        return "int32" if self.is_narrow and dtype == "int64" else dtype
