@@ -148,6 +148,7 @@ Slots infer(const Op& op, const Slots& inputs, const nb::tuple& attrs) {
 void bind_schema(nb::module_& module) {
   module.def("op_schema", [](const Op& op) {
     nb::dict result;
+    result["library"] = op.entry().library;
     result["where"] = op.entry().where;
     result["version"] = op.entry().version;
     result["types"] = describe(op.types());

@@ -60,6 +60,10 @@ def _members(module: ModuleType, package: str, function: str) -> Callable[[str],
         if name in HOSTS and module.__name__ == package:
             return importlib.import_module(f"{package}.{name}")
         names = sys.modules[package].__all__
+        if name == "onnxruntime" and module.__name__ == package and name not in names:
+            # It serves the library as a whole, and has no function for each op.
+            setattr(module, name, importlib.import_module(f"opsmith.hosts.{name}").bind(module))
+            return getattr(module, name)
         if name not in names:
             import difflib  # noqa: PLC0415
 

@@ -63,7 +63,10 @@ def back(shape: Dims, count: int) -> Any:
 
 
 def broadcast_dim(*dims: Any) -> Any:
-    return functools.reduce(lambda a, b: b if a == 1 else a, dims)
+    """Asks as little as it can of a symbolic dim, which may have no answer."""
+    fixed = [dim for dim in dims if isinstance(dim, int) and dim != 1]
+    rest = fixed or [dim for dim in dims if not isinstance(dim, int)] or [1]
+    return functools.reduce(lambda a, b: a if a == b or a != 1 else b, rest)
 
 
 def broadcast(*shapes: Dims) -> Dims:

@@ -101,6 +101,8 @@ class Schema:
         self.op = op
         self.name = op.name
         self.library = op.type.rpartition(".")[0]
+        """What this process calls it, which after an edit differs from `built_as`."""
+        self.built_as: str = entry["library"]
         self.package = package
         self.where: str = entry["where"]
         self.version: int = entry["version"]
