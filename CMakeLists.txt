@@ -1,10 +1,15 @@
 cmake_minimum_required(VERSION 3.25)
-project(opsmith LANGUAGES CXX)
+file(STRINGS pyproject.toml _version REGEX "^version = ")
+string(REGEX MATCH "[0-9]+(\\.[0-9]+)*" _version "${_version}")
+project(opsmith VERSION ${_version} LANGUAGES CXX)
 
 option(OPSMITH_PYTHON "Build the Python module" ${PROJECT_IS_TOP_LEVEL})
 option(OPSMITH_TESTS "Build the C++ tests" OFF)
 option(OPSMITH_WERROR "Treat warnings as errors" OFF)
+option(OPSMITH_RUNTIME_ONLY "Leave out the built-in ops, as the build of a further CPU level does" OFF)
 
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME binaries)
+set(CMAKE_INSTALL_MESSAGE NEVER)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
@@ -14,8 +19,13 @@ endif()
 
 include(cmake/OpsmithLibrary.cmake)
 
-opsmith_add_library(opsmith SPECS opdefs KERNELS kernels)
+if(NOT OPSMITH_RUNTIME_ONLY)
+  opsmith_add_library(opsmith SPECS opdefs KERNELS kernels)
+endif()
 add_subdirectory(runtime)
+if(OPSMITH_PYTHON)
+  include(cmake/OpsmithPackage.cmake)
+endif()
 
 if(OPSMITH_TESTS)
   enable_testing()

@@ -9,6 +9,10 @@ string(TOUPPER ${_opsmith_cuda} _opsmith_cuda)
 if(NOT _opsmith_cuda MATCHES "^(AUTO|ON|OFF|EMULATED)$")
   message(FATAL_ERROR "OPSMITH_CUDA is '${_opsmith_cuda}', but must be AUTO, ON or OFF")
 endif()
+# A runtime without CUDA could not call the kernels.
+if(_opsmith_cuda STREQUAL "AUTO" AND _opsmith_installed_levels AND NOT _opsmith_installed_cuda)
+  set(_opsmith_cuda OFF)
+endif()
 
 # The architecture of this machine's first GPU; or with none, that of an H100.
 function(_opsmith_native_architecture result)

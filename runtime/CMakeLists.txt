@@ -21,6 +21,16 @@ if(OPSMITH_WITH_CUDA)
                   OUTPUT_VARIABLE cudnn_wheel ERROR_QUIET)
   find_file(OPSMITH_CUDNN libcudnn.so.9 HINTS ${cudnn_wheel}/lib ${CUDAToolkit_LIBRARY_DIR})
   cmake_path(GET OPSMITH_CUDNN PARENT_PATH cudnn_folder)
+  set(cublas_folder ${CUDAToolkit_LIBRARY_DIR})
+  if(SKBUILD_STATE STREQUAL "wheel")
+    # Where NVIDIA's own wheels put them, as seen from opsmith/<level>/.
+    set(nvidia [[$ORIGIN/../../nvidia]])
+    set(cudnn_folder ${nvidia}/cudnn/lib)
+    set(cublas_folder ${nvidia}/cu${CUDAToolkit_VERSION_MAJOR}/lib)
+    if(CUDAToolkit_VERSION_MAJOR LESS 13)
+      set(cublas_folder ${nvidia}/cublas/lib)
+    endif()
+  endif()
   set(cublas libcublas.so.${CUDAToolkit_VERSION_MAJOR})
   set(cudnn libcudnn.so.9)
   if(OPSMITH_EMULATES_CUDA)
@@ -28,7 +38,7 @@ if(OPSMITH_WITH_CUDA)
     set(cudnn ${OPSMITH_CUDA_COMPILER})
   endif()
   set_property(SOURCE core/cuda/libraries.cc PROPERTY COMPILE_DEFINITIONS
-               OPSMITH_CUBLAS="${cublas}" OPSMITH_CUBLAS_FOLDER="${CUDAToolkit_LIBRARY_DIR}"
+               OPSMITH_CUBLAS="${cublas}" OPSMITH_CUBLAS_FOLDER="${cublas_folder}"
                OPSMITH_CUDNN="${cudnn}" OPSMITH_CUDNN_FOLDER="${cudnn_folder}")
 else()
   target_sources(opsmith_core PRIVATE core/cuda/absent.cc)
@@ -54,16 +64,6 @@ target_include_directories(opsmith_program SYSTEM PUBLIC ${proto_folder})
 target_link_libraries(opsmith_program PUBLIC opsmith::core protobuf::libprotobuf-lite
                       PRIVATE nlohmann_json::nlohmann_json)
 opsmith_set_flags(opsmith_program)
-
-if(OPSMITH_TESTS)
-  find_package(GTest REQUIRED GLOBAL)
-  add_library(opsmith_testing STATIC testing/conformance.cc)
-  add_library(opsmith::testing ALIAS opsmith_testing)
-  target_link_libraries(opsmith_testing PUBLIC opsmith::core GTest::gtest_main
-                        PRIVATE nlohmann_json::nlohmann_json)
-  opsmith_set_flags(opsmith_testing)
-  target_compile_options(opsmith_testing PRIVATE -O1)
-endif()
 
 if(OPSMITH_PYTHON)
   add_subdirectory(python)

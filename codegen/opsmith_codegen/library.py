@@ -21,6 +21,7 @@ from opsmith_codegen.diagnostics import (
 from opsmith_codegen.model import Spec
 from opsmith_codegen.op import Op
 from opsmith_codegen.reader.spec import read_spec
+from opsmith_codegen.settings import Settings, read_settings
 
 SUFFIXES = (".yaml", ".yml")
 _RECURSION_LIMIT = 20_000
@@ -68,6 +69,12 @@ class Layout:
     @property
     def stands_alone(self) -> bool:
         return self.specs.suffix.lower() in SUFFIXES and not self.specs.is_dir()
+
+    @cached_property
+    def settings(self) -> Settings:
+        """A spec that stands alone has none."""
+        file = self.root / "pyproject.toml"
+        return Settings(file) if self.stands_alone else read_settings(file)
 
     def spec_paths(self) -> list[Path]:
         return [self.specs] if self.stands_alone else files_under(self.specs, *SUFFIXES)
@@ -132,6 +139,7 @@ class Library:
     def __init__(self, layout: Layout, builtin_specs: Path, part: Sequence[Path] = ()) -> None:
         """With `part`, the library has only those specs and the ones that they call."""
         self.layout = layout
+        self.settings = layout.settings
         self.is_builtin = layout.specs.resolve() == builtin_specs.resolve()
         self._report = Report()
         self._own = _Shelf(layout, self._report)

@@ -10,7 +10,7 @@ from pathlib import Path
 from opsmith_codegen.diagnostics import Mistake, Report
 from opsmith_codegen.emit import cpp
 from opsmith_codegen.emit.outline import Outline
-from opsmith_codegen.emit.target import CPU, Target
+from opsmith_codegen.emit.target import CPU, CUDA, Target
 from opsmith_codegen.library import Layout, files_under
 
 
@@ -64,5 +64,10 @@ def units(
             f'"ops/{path.stem}.h"'.encode() not in path.read_bytes()
             and Unit(generated / "ops" / path.name, path) not in found
         ):
+            found.append(Unit(path))
+    seen = {path.resolve() for path in files}
+    for path in layout.settings.sources():
+        if (path.suffix == CUDA.suffix) == (target is CUDA) and path.resolve() not in seen:
+            seen.add(path.resolve())
             found.append(Unit(path))
     return found

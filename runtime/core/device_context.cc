@@ -12,6 +12,7 @@
 #include "core/map.h"
 #include "core/rows.h"
 #include "core/thread_pool.h"
+#include "loader/levels.h"
 #include "opsmith/cpu_level.h"
 
 namespace opsmith {
@@ -93,18 +94,6 @@ OpsmithContext DeviceContext::raw(OpsmithReporter* reporter) const {
 
 std::string_view cpu_level() { return OPSMITH_CPU_LEVEL; }
 
-bool cpu_supports(std::string_view level) {
-#if defined(__x86_64__)
-  const bool v2 = __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("popcnt");
-  const bool v3 = v2 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                  __builtin_cpu_supports("bmi2");
-  const bool v4 = v3 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                  __builtin_cpu_supports("avx512vl");
-  return level == "x86-64" || (level == "x86-64-v2" && v2) || (level == "x86-64-v3" && v3) ||
-         (level == "x86-64-v4" && v4);
-#else
-  return level == cpu_level();
-#endif
-}
+bool cpu_supports(std::string_view level) { return runs_here(level); }
 
 }  // namespace opsmith

@@ -16,7 +16,13 @@ const OpsmithLibrary& open_library(const std::filesystem::path& path) {
   if (handle == nullptr) throw Error(cat("cannot load an op library: ", dlerror()));
   auto* entry = reinterpret_cast<decltype(&opsmith_library)>(dlsym(handle, "opsmith_library"));
   if (entry == nullptr) throw Error(cat(path.string(), " is not an opsmith op library"));
-  const OpsmithLibrary& library = *entry();
+  // The loader of an installed library has none if the file for this CPU's level is unusable.
+  const OpsmithLibrary* table = entry();
+  if (table == nullptr) {
+    const char* cause = dlerror();
+    throw Error(cat("cannot load an op library: ", cause != nullptr ? cause : path.c_str()));
+  }
+  const OpsmithLibrary& library = *table;
   if (library.abi_version != OPSMITH_ABI_VERSION) {
     throw Error(cat(path.string(), " was built for version ", library.abi_version,
                     " of the opsmith ABI, but this runtime has version ", OPSMITH_ABI_VERSION,

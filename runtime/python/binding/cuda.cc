@@ -30,7 +30,6 @@ std::optional<std::uintptr_t> exchange_stream(std::optional<std::uintptr_t> stre
 
 void bind_cuda(nb::module_& module) {
   const nb::call_guard<nb::gil_scoped_release> waits;
-  module.attr("CUDA_COMPILER") = OPSMITH_CUDA_COMPILER;
   module.def("cuda_is_built", cuda::is_built);
   module.def("cuda_device_count", cuda::device_count);
   module.def("cuda_architecture",

@@ -99,7 +99,7 @@ void bind_registry(nb::module_& module) {
 }
 
 void bind_settings(nb::module_& module) {
-  module.def("cpu_level", cpu_level, "The instruction set that opsmith was built for.");
+  module.def("cpu_level", cpu_level, "The instruction set that opsmith runs with.");
   module.def("get_num_threads", num_threads, "How many threads an op may use.");
   module.def("set_num_threads", set_num_threads, "count"_a, "Sets how many threads an op may use.");
   module.def("seed", set_seed, "seed"_a,
@@ -117,7 +117,6 @@ void bind_settings(nb::module_& module) {
             "system_allocations"_a = stats.system_allocations);
       },
       "The allocator's bytes and counts.");
-  module.attr("EIGEN_INCLUDE") = OPSMITH_EIGEN_INCLUDE;
 }
 
 }  // namespace

@@ -5,9 +5,6 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import NDArray
 
-CUDA_COMPILER: str
-EIGEN_INCLUDE: str
-
 @final
 class Tensor:
     def __init__(self, array: Any, device: str | None = None) -> None: ...

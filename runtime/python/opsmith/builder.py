@@ -15,7 +15,7 @@ from pathlib import Path
 from types import ModuleType
 
 from opsmith import _core, paths
-from opsmith.compiler import Objects, Toolchain, digest
+from opsmith.compiler import Objects, Toolchain, digest, linked_files
 from opsmith.errors import BuildError, SpecError
 from opsmith_codegen import output
 from opsmith_codegen.diagnostics import GenerationError
@@ -38,6 +38,8 @@ def read_library(path: str | os.PathLike[str]) -> Library:
 
 
 def _library_name(layout: Layout) -> str:
+    if layout.settings.name:
+        return layout.settings.name
     written = layout.specs.stem if layout.stands_alone else layout.root.resolve().name
     name = re.sub(r"[^A-Za-z0-9]+", "_", written).strip("_")
     return name if re.match(r"[A-Za-z]", name) and name != "opsmith" else f"ops_{name}".rstrip("_")
@@ -70,7 +72,7 @@ def _cuda_toolchain(host: Toolchain, wanted: bool | None) -> Toolchain | None:
 def compile_library(library: Library, cuda: bool | None = None) -> Path:
     """The folder of the library's Python package, which is whole or is not there at all."""
     layout, toolchain = library.layout, Toolchain.find()
-    nvcc = _cuda_toolchain(toolchain, cuda)
+    nvcc, settings = _cuda_toolchain(toolchain, cuda), library.settings
     name = _library_name(layout)
     origin = [str(path.resolve()) for path in (layout.specs, layout.only) if path]
     home = paths.cache_folder() / f"{name}-{digest([*origin, _core.cpu_level()])}"
@@ -78,21 +80,24 @@ def compile_library(library: Library, cuda: bool | None = None) -> Path:
     try:
         sources = [*units(outlines(library), layout, generated), Unit(generated / "library.cc")]
         cuda_sources = units(outlines(library), layout, generated, CUDA) if nvcc else []
+        includes = [generated, (layout.kernels or layout.root).absolute(), *settings.include_dirs()]
     except GenerationError as error:
         raise BuildError(str(error)) from None
 
     with output.locked(home):
         output.write(generated, files)
-        includes = [generated, (layout.kernels or layout.root).absolute()]
         flags = [f"-DOPSMITH_LIBRARY={name}", *(f"-I{folder}" for folder in includes)]
         flags += ["-DOPSMITH_WITH_CUDA"] if nvcc else []
-        objects = Objects(home / "objects", toolchain, flags).build(sources)
-        link_flags = [*toolchain.link_flags, *(nvcc.link_flags if nvcc else ())]
+        cxx_flags, cuda_flags = [*flags, *settings.compile_flags], [*flags, *settings.cuda_flags]
+        objects = Objects(home / "objects", toolchain, cxx_flags).build(sources)
+        link_flags = [*toolchain.link_flags, *settings.link_flags]
         if nvcc:
-            objects += Objects(home / "cuda_objects", nvcc, flags).build(cuda_sources)
+            objects += Objects(home / "cuda_objects", nvcc, cuda_flags).build(cuda_sources)
+            link_flags += nvcc.link_flags
         modules = {path: text for path, text in files.items() if path.startswith("python/")}
         packages = home / "packages"
-        package = packages / digest([*(p.name for p in objects), *modules.values(), *link_flags])
+        parts = [*(p.name for p in objects), *modules.values(), *link_flags]
+        package = packages / digest([*parts, *linked_files(settings.link_flags)])
         packages.mkdir(exist_ok=True)
         if not package.exists():
             partial = Path(tempfile.mkdtemp(prefix="partial", dir=packages))

@@ -31,6 +31,14 @@ def _contents(files: Iterable[str]) -> list[bytes]:
     return [Path(name).read_bytes() if Path(name).is_file() else b"\0" for name in files]
 
 
+def linked_files(flags: Sequence[str]) -> list[bytes]:
+    """What is in each file that link flags name: by its path, or with -l in a folder of theirs."""
+    folders = [flag[2:] for flag in flags if flag.startswith("-L")]
+    names = [flag[2:] for flag in flags if flag.startswith("-l")]
+    archives = (f"{folder}/lib{name}.a" for folder in folders for name in names)
+    return _contents([*(flag for flag in flags if flag.startswith("/")), *archives])
+
+
 def _dependencies(makefile: Path) -> list[str]:
     """The files that the compiler says it read, but for the system's."""
     rule = os.fsdecode(makefile.read_bytes()).replace("\\\n", " ").partition(": ")[2]
@@ -54,7 +62,7 @@ class Toolchain:
     def for_cuda(self, architecture: int) -> Toolchain | None:
         """Its `link_flags` go after this one's. None if there is no nvcc."""
         flags = json.loads((paths.CMAKE / "toolchain.json").read_text())
-        built_with = Path(_core.CUDA_COMPILER)
+        built_with = Path(paths.installed().cuda_compiler)
         if built_with.name == "libcuda_emulator.so":
             settings = json.loads(built_with.with_suffix(".json").read_text())
             extra = [flag for folder in settings["includes"] for flag in ("-isystem", folder)]
@@ -87,7 +95,7 @@ class Toolchain:
             )
         flags = json.loads((paths.CMAKE / "toolchain.json").read_text())
         level = [f"-march={_core.cpu_level()}"] if _core.cpu_level() != "generic" else []
-        includes = [f"-I{paths.SDK}", "-isystem", _core.EIGEN_INCLUDE]
+        includes = [f"-I{paths.SDK}", "-isystem", str(paths.installed().eigen)]
         extra = shlex.split(os.environ.get("OPSMITH_CXXFLAGS", ""))
         exports = ["-Xlinker", f"--version-script={paths.CMAKE / 'exports.map'}"]
         return Toolchain(
