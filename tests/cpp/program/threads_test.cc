@@ -1,6 +1,7 @@
 // Executors from several threads at once. These are mostly for ThreadSanitizer to watch.
 #include <thread>
 
+#include "core/registry.h"
 #include "core/thread_pool.h"
 #include "program/executor.h"
 #include "testing.h"

@@ -49,8 +49,8 @@ std::optional<Message> parse(const std::string& bytes) {
 
 void append_varint(std::string& bytes, std::uint64_t number) {
   std::array<std::uint8_t, 10> buffer{};
-  bytes.append(buffer.data(),
-               google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(number, buffer.data()));
+  bytes.append(buffer.data(), google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(
+                                  number, buffer.data()));
 }
 
 std::string serialize(const Message& message) {
@@ -135,7 +135,8 @@ class Mutator {
   std::size_t below(std::size_t count) { return random_() % count; }
 
   std::uint64_t number_near(std::uint64_t number) {
-    const std::array<std::uint64_t, 4> bases = {number, 0, std::uint64_t{1} << below(64), random_()};
+    const std::array<std::uint64_t, 4> bases = {number, 0, std::uint64_t{1} << below(64),
+                                                random_()};
     return bases[below(bases.size())] + below(5) - 2;
   }
 

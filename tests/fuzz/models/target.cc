@@ -1,4 +1,5 @@
-// Loads and runs a changed save. It must work, or be refused with an Error; nothing else may happen.
+// Loads and runs a changed save. It must work, or be refused with an Error; nothing else may
+// happen.
 //
 // An input is either file of a save. A program gets right checksums and weights that fit it, as it
 // would from someone who edits it with care, or else no input would pass the first check.
