@@ -24,7 +24,7 @@ class Selector {
         order_(ctx, count + kN) {}
 
   void select(const T* row, T* values, Index* indices) const {
-    const bool is_long = count_ >= 4 * groups_;
+    const bool is_long = count_ >= 2 * groups_;
     if (!is_long) {
       for (Index i = 0; i < count_; ++i) keys_[i] = rank_key(row[i]);
     }
@@ -38,6 +38,7 @@ class Selector {
  private:
   using Key = RankKey<T>;
   static constexpr int kN = simd::kLanes<T>;
+  static constexpr Index kFewestForVectors = 5;
   static constexpr Index kMostCounted = Index{32} * kN;
 
   // A value that at least k elements reach: the k-th largest of the maxima of some groups.
@@ -96,6 +97,15 @@ class Selector {
       return std::sort(order, order + k_, is_ahead);
     }
     // With few keys it is quicker to count, without a branch, how many are ahead of each.
+    if (count < kFewestForVectors) {
+      for (Index i = 0; i < count; ++i) {
+        Index ahead = 0;
+        for (Index j = 0; j < i; ++j) ahead += static_cast<Index>(keys[j] >= keys[i]);
+        for (Index j = i + 1; j < count; ++j) ahead += static_cast<Index>(keys[j] > keys[i]);
+        order[ahead] = i;
+      }
+      return;
+    }
     using Keys = simd::Vec<Key, kN>;
     std::fill_n(keys + count, kN, 0);
     for (Index first = 0; first < count; first += kN) {
@@ -103,7 +113,7 @@ class Selector {
       const Index last = least(first + kN, count);
       Keys ahead(0);
       const auto add = [&](simd::Vec<bool, kN> is_ahead) {
-        ahead = simd::where(is_ahead, ahead + 1, ahead);
+        ahead = ahead - Keys::from_raw(is_ahead.raw);  // A true lane is -1.
       };
       for (Index j = 0; j < first; ++j) add(own <= keys[j]);
       for (Index j = first; j < last; ++j) {

@@ -1,4 +1,5 @@
-// How a host lends its threads, so that an op neither starts opsmith's nor competes with the host's.
+// How a host lends its threads, so that an op neither starts opsmith's nor competes with the
+// host's.
 #pragma once
 
 #include "core/thread_pool.h"

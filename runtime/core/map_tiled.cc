@@ -133,10 +133,16 @@ class TiledPass {
         cut > 0 && std::ranges::all_of(tracks_, [&](const Track& track) {
           return track.strides[cut - 1] == 0 || (!track.summed && (track.strides[cut] | 1) == 1);
         });
+    const bool repeats = unbuffered && !in_place_ && shape[cut - 1] >= kMostRows / 2 &&
+                         std::ranges::any_of(tracks_, [this](const Track& track) {
+                           return is_repeated_in_tiles(track);
+                         });
+    const Index shortest =
+        repeats ? std::clamp<Index>(map_.lanes, kLongRow / 2, kLongRow) : kLongRow;
     by_rows_ =
-        cut > 0 && shape[cut] >= kLongRow && shape[cut] <= (unbuffered ? kLongestRow : kTile / 2);
+        cut > 0 && shape[cut] >= shortest && shape[cut] <= (unbuffered ? kLongestRow : kTile / 2);
     if (by_rows_) inner_ = shape[cut--];
-    if (shape.back() < kLongRow) {
+    if (shape.back() < shortest) {
       for (; cut > 0 && inner_ * shape[cut] <= kTile / 2; --cut) inner_ *= shape[cut];
     }
     Index step = kTile / inner_;
@@ -152,6 +158,14 @@ class TiledPass {
     for (std::size_t i = 0; i < tracks_.size(); ++i) {
       for (std::size_t j = 0; j < tracks_.size(); ++j) pair_up(i, j);
     }
+  }
+
+  // Whether each tile of gathered rows would need its own copies of a few of the track's elements.
+  bool is_repeated_in_tiles(const Track& track) const {
+    const Span<Index> shape = walk_.shape();
+    const int last = walk_.rank() - 1;
+    if (track.strides[last - 1] != 0) return track.strides[last] == 0;
+    return last > 1 && track.strides[last - 2] != 0 && shape[last - 1] * shape[last] <= 2 * kTile;
   }
 
   void pair_up(std::size_t i, std::size_t j) {

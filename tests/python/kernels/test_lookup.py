@@ -49,7 +49,7 @@ def best_first(row):
 
 
 @pytest.mark.parametrize("dtype", [*FLOATING, "int32", "int64"])
-@pytest.mark.parametrize("count", [1, 7, 16, 65, 600, 5003])
+@pytest.mark.parametrize("count", [1, 4, 7, 16, 35, 65, 600, 5003])
 def test_top_k_with_ties_and_special_values(dtype, count, rng):
     rising = np.arange(count)
     rows = [rng.normal(size=count) * 1e3, rng.integers(-2, 2, count), rising, -rising, 0 * rising]

@@ -55,8 +55,9 @@ def random_view(shape):
 @pytest.mark.parametrize("count", [1, 3])
 def test_random_broadcasts_and_their_gradients(threads, count):
     threads(count)
-    for _ in range(300):
-        shape = rng.choice([0, 1, 2, 3, 8, 25, 130, 1100], rng.integers(5), p=[0.02, *[0.14] * 7])
+    for _ in range(500):
+        dims = [0, *[1, 2, 3, 8, 13, 17, 25, 130, 1100] * 6]
+        shape = rng.choice(dims, rng.integers(5))
         if np.prod(shape + 1) > 200_000:
             continue
         shapes = [[d if rng.random() < 0.7 else 1 for d in shape[rng.integers(2) :]] for _ in "xy"]
