@@ -11,6 +11,33 @@ from functools import cached_property
 from pathlib import Path
 
 _WIDEST_EXCERPT = 160
+_LONGEST_MESSAGE = 400
+MOST_MISTAKES = 100
+_OTHER_WORDS = {
+    "name": "op",
+    "description": "doc",
+    "dtype": "type",
+    "attributes": "attrs",
+    "gradient": "grad",
+    "backward": "grad",
+    "returns": "outputs",
+    "gpu": "cuda",
+    "half": "float16",
+    "fp16": "float16",
+    "bf16": "bfloat16",
+    "fp32": "float32",
+    "double": "float64",
+    "fp64": "float64",
+    "long": "int64",
+    "string": "str",
+    "ndim": "rank",
+    "numel": "size",
+    "dim": "axis",
+    "cat": "concat",
+    "clamp": "clip",
+    "ln": "log",
+}
+"""What other frameworks call things, where the spelling is no guide."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +53,7 @@ class Source:
         return re.split("[\n\x85\u2028\u2029]", self.text)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Position:
     source: Source
     line: int = 0
@@ -45,10 +72,19 @@ class Position:
         lines = self.source.lines
         line = lines[self.line] if self.line < len(lines) else ""
         start = max(0, self.column - _WIDEST_EXCERPT // 2) if len(line) > _WIDEST_EXCERPT else 0
-        shown = "".join(c if c.isprintable() else " " for c in line[start:][:_WIDEST_EXCERPT])
+        shown = "".join(
+            c if c.isprintable() else " " for c in line[start : start + _WIDEST_EXCERPT]
+        )
         column = self.column - start
         marks = "^".ljust(min(self.length, len(shown) - column), "~")
         return f"{self.line + 1:5} | {shown}\n      | {' ' * column}{marks}"
+
+
+def _one_line(message: str) -> str:
+    """A message may quote any text of a spec."""
+    if len(message) > _LONGEST_MESSAGE:
+        message = f"{message[: _LONGEST_MESSAGE // 2]} ... {message[-_LONGEST_MESSAGE // 4 :]}"
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
 
 
 class Mistake(Exception):  # noqa: N818
@@ -61,12 +97,16 @@ class Mistake(Exception):  # noqa: N818
         self.note = note
 
     def __str__(self) -> str:
-        text = f"{self.position}: error: {self.message}\n{self.position.excerpt()}"
+        text = f"{self.position}: error: {_one_line(self.message)}\n{self.position.excerpt()}"
         return f"{text}\nnote: {self.note}" if self.note else text
 
 
 class AlreadyReportedError(Exception):
     """Abandons work that depends on something whose mistake is on record."""
+
+
+class TooManyMistakesError(Exception):
+    """Abandons a file, which is unlikely to be a spec at all."""
 
 
 class GenerationError(Exception):
@@ -76,8 +116,17 @@ class GenerationError(Exception):
 class Report:
     """Gathers mistakes, so that one run shows them all."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: int | None = None) -> None:
         self.mistakes: list[Mistake] = []
+        self._most = most
+
+    def add(self, *mistakes: Mistake) -> None:
+        for mistake in mistakes:
+            if len(self.mistakes) == self._most:
+                message = f"there are more than {self._most} mistakes in this file; stopping here"
+                self.mistakes.append(Mistake(mistake.position, message))
+                raise TooManyMistakesError
+            self.mistakes.append(mistake.with_traceback(None))
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
@@ -85,7 +134,7 @@ class Report:
         try:
             yield
         except Mistake as mistake:
-            self.mistakes.append(mistake)
+            self.add(mistake)
         except AlreadyReportedError:
             pass
 
@@ -100,6 +149,8 @@ class Report:
 
 def nearest(name: str, candidates: Iterable[str]) -> str | None:
     by_lower = {candidate.lower(): candidate for candidate in candidates}
+    if (word := _OTHER_WORDS.get(name.lower())) and word in by_lower:
+        return by_lower[word]
     matches = difflib.get_close_matches(name.lower()[:100], by_lower, n=1)
     return by_lower[matches[0]] if matches else None
 

@@ -177,7 +177,7 @@ class Library:
             if rival is not member:
                 message = f"the name '{member.name}' is too like that of the op '{rival.name}'"
                 note = f"that one comes from {rival.spec.position}"
-                self._report.mistakes.append(Mistake(member.spec.position, message, note))
+                self._report.add(Mistake(member.spec.position, message, note))
 
     def spec_of(self, name: str) -> Spec:
         """As it was written, without what compiling it adds."""

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import ast
 import itertools
+import re
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from opsmith_codegen.diagnostics import Mistake, Position
 
 MAX_NESTING = 100
+MAX_CODE = 2**16
+"""Python's parser takes some hundred bytes for each character."""
+_VISIBLE = re.compile(r"\S")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +37,7 @@ class Snippet:
         origins = []
         for character in self.text:
             if not character.isspace():
-                while line + 1 < len(lines) and not lines[line][column:].strip():
+                while line + 1 < len(lines) and not _VISIBLE.search(lines[line], column):
                     line, column = line + 1, 0
                 found = lines[line].find(character, column) if line < len(lines) else -1
                 column = max(found, column)
@@ -45,7 +49,7 @@ class Snippet:
         if not self.text:
             return self.position
         line, column = self._origins[min(start, len(self.text) - 1)]
-        return replace(self.position, line=line, column=column, length=max(end - start, 1))
+        return Position(self.position.source, line, column, max(end - start, 1))
 
     @cached_property
     def _lines(self) -> list[tuple[int, bytes]]:
@@ -56,6 +60,8 @@ class Snippet:
 
     def _offset(self, line: int, utf8_column: int) -> int:
         start, data = self._lines[min(line, len(self._lines)) - 1]
+        if data.isascii():
+            return start + min(utf8_column, len(data))
         return start + len(data[:utf8_column].decode(errors="ignore"))
 
     def _bounds(self, node: ast.expr | ast.stmt | ast.keyword) -> tuple[int, int]:
@@ -65,6 +71,25 @@ class Snippet:
     def at(self, node: ast.expr | ast.stmt | ast.keyword) -> Position:
         return self.span(*self._bounds(node))
 
+    def written(self, node: ast.expr) -> str:
+        return self.text[slice(*self._bounds(node))]
+
+    @property
+    def cut_at_comma(self) -> str | None:
+        """A note, if YAML has ended this text at a comma, as it does within brackets."""
+        at = self.position
+        line = at.source.lines[at.line] if at.line < len(at.source.lines) else ""
+        if self.style or not line.startswith(",", at.column + len(self.text)):
+            return None
+        return "inside YAML's [...] and {...} a comma ends the text; put quotes around all of it"
+
+    def _syntax_note(self) -> str | None:
+        if self.style != "|" and len(re.findall(r"\w *=[^=]", self.text)) > 1:
+            lines = {line for line, _ in self._origins}
+            if len(lines) > self.text.count("\n") + 1:
+                return "YAML has joined these lines; to keep them apart, start with '|'"
+        return self.cut_at_comma
+
     def mistake(
         self, node: ast.expr | ast.stmt | ast.keyword, message: str, note: str | None = None
     ) -> Mistake:
@@ -73,14 +98,21 @@ class Snippet:
     @cached_property
     def statements(self) -> list[ast.stmt]:
         """The text as Python statements. They are only ever read."""
+        if len(self.text) > MAX_CODE:
+            message = f"an expression or a formula may have at most {MAX_CODE:,} characters"
+            raise Mistake(self.position, message)
         too_deep = Mistake(self.position, f"this nests more than {MAX_NESTING} levels deep")
         try:
             with warnings.catch_warnings(action="ignore"):
                 module = ast.parse(self.text)
         except SyntaxError as error:
+            if "too many nested" in error.msg:
+                raise too_deep from None
             start = self._offset(error.lineno or 1, 0)
             start += max((error.offset or 1) - 1, 0)
-            raise Mistake(self.span(start, start), f"cannot read this: {error.msg}") from None
+            raise Mistake(
+                self.span(start, start), f"cannot read this: {error.msg}", self._syntax_note()
+            ) from None
         except (RecursionError, MemoryError):
             raise too_deep from None
         except ValueError as error:

@@ -12,12 +12,12 @@ from opsmith_codegen.diagnostics import Mistake, Position, did_you_mean
 from opsmith_codegen.dtypes import DTYPES
 from opsmith_codegen.model import Attr, AttrKind, Constant
 from opsmith_codegen.reader import scalars, tree
+from opsmith_codegen.reader.forms import ATTR, ATTR_FORMS, ATTR_KINDS
 from opsmith_codegen.reader.scope import Scope
 from opsmith_codegen.reader.tree import Items, Node, Table
 from opsmith_codegen.sizes.expr import BOOL, FLOAT, INT, SCALAR, TENSOR, TEXT, Expr, Type, make
 from opsmith_codegen.snippet import Snippet
 
-_PLAIN_KINDS = ("int", "float", "scalar", "bool", "str", "dtype", "block")
 _VALUE_TYPES = {"float": FLOAT, "scalar": SCALAR, "bool": BOOL} | dict.fromkeys(
     ("str", "dtype", "enum"), TEXT
 )
@@ -55,7 +55,7 @@ def _as_node(snippet: Snippet, node: ast.expr) -> Node:
             return Items(snippet.at(node), [_as_node(snippet, item) for item in items])
         case ast.Constant(value=str(value)):
             return Snippet(value, snippet.at(node), "'")
-    return Snippet(ast.get_source_segment(snippet.text, node) or "", snippet.at(node))
+    return Snippet(snippet.written(node), snippet.at(node))
 
 
 def read_value(attr: Attr, node: Node) -> Constant:
@@ -89,7 +89,7 @@ def _read_item(attr: Attr, node: Node) -> Constant:
 
 def _read_type(attr: Attr, snippet: Snippet, node: ast.expr, scope: Scope) -> Attr:
     match node:
-        case ast.Name(id=kind) if kind in _PLAIN_KINDS:
+        case ast.Name(id=kind) if kind in ATTR_KINDS:
             return replace(attr, kind=cast(AttrKind, kind), choices=DTYPES * (kind == "dtype"))
         case ast.Call(func=ast.Name(id="axis"), args=[tensor], keywords=[]):
             return replace(attr, kind="axis", axis_of=scope.parser(snippet).typed(tensor, TENSOR))
@@ -102,9 +102,8 @@ def _read_type(attr: Attr, snippet: Snippet, node: ast.expr, scope: Scope) -> At
             return replace(attr, kind="dtype", choices=scalars.dtypes(names, snippet))
         case ast.Subscript(value=ast.Name(id="enum")):
             return replace(attr, kind="enum", choices=_read_choices(snippet, node))
-    forms = "enum[a, b], axis(x), list[int], int[2]"
-    note = did_you_mean(ast.unparse(node), _PLAIN_KINDS)
-    note = note or f"there are {', '.join(_PLAIN_KINDS)}, {forms}"
+    note = did_you_mean(ast.unparse(node), ATTR_KINDS)
+    note = note or f"there are {', '.join(ATTR_KINDS + ATTR_FORMS)}"
     raise snippet.mistake(node, f"unknown attr type '{ast.unparse(node)}'", note)
 
 
@@ -125,7 +124,7 @@ def _read_choices(snippet: Snippet, node: ast.Subscript) -> tuple[str, ...]:
 
 def read_attr(name: str, position: Position, node: Node, scope: Scope) -> Attr:
     options = node if isinstance(node, Table) else Table(position)
-    options.allow(("type", "default", "check", "doc"), scope.report)
+    options.allow(ATTR, scope.report)
     snippet = scalars.code(options.need("type") if node is options else node)
     default = options.get("default")
 

@@ -7,12 +7,10 @@ from dataclasses import replace
 from opsmith_codegen.diagnostics import Mistake
 from opsmith_codegen.dtypes import DTYPES
 from opsmith_codegen.model import DEVICES, Constant, Example, Gradient, Spec, Tolerance
-from opsmith_codegen.reader import attrs, scalars, tree
+from opsmith_codegen.reader import attrs, forms, scalars, tree
 from opsmith_codegen.reader.scope import Scope
 from opsmith_codegen.reader.tree import Items, Node, Table
 from opsmith_codegen.snippet import Snippet
-
-_PRIMITIVES = ("elementwise", "reduce", "view", "control")
 
 
 def _implementation(spec: Spec, root: Table, scope: Scope) -> Spec:
@@ -33,12 +31,17 @@ def _implementation(spec: Spec, root: Table, scope: Scope) -> Spec:
         )
     if formula and primitive:
         raise Mistake(root.key("primitive"), "a primitive cannot also have a formula")
+    cost = scalars.integer(written) if (written := root.get("cost")) else 1
+    if cost not in forms.COSTS:
+        raise Mistake(root.key("cost"), f"`cost` is a whole number from 1 to {forms.COSTS[-1]}")
     return replace(
         spec,
         formula=scalars.code(formula) if formula else None,
         kernels=kernels,
-        primitive=scalars.choice(primitive, _PRIMITIVES, "primitive") if primitive else None,
-        cost=min(max(scalars.integer(cost), 1), 1000) if (cost := root.get("cost")) else 1,
+        primitive=scalars.choice(primitive, forms.PRIMITIVE.options, "primitive")
+        if primitive
+        else None,
+        cost=cost,
     )
 
 
@@ -63,11 +66,11 @@ def _gradient(spec: Spec, root: Table, scope: Scope) -> Spec:
                     key.position, f"'{name}' is mutable or not floating: it has no gradient"
                 )
     gradient = Gradient(rules=rules, order=scalars.integer(order) if order else 1)
-    if gradient.order not in (1, 2):
+    if gradient.order not in forms.GRAD_ORDERS:
         raise Mistake(root.key("grad_order"), "`grad_order` is 1 or 2")
     if kernel:
         options = tree.table(kernel, root.key("grad_kernel"))
-        options.allow(("devices", "saves"), scope.report)
+        options.allow(forms.GRAD_KERNEL, scope.report)
         tensors = scope.names("input", "output")
         devices = tree.items(options.need("devices"))
         gradient = replace(
@@ -91,7 +94,7 @@ def _array(node: Node) -> Constant:
 
 def _example(spec: Spec, node: Node, scope: Scope) -> Example:
     example = tree.table(node, node.position)
-    example.allow(("inputs", "attrs", "outputs"), scope.report)
+    example.allow(forms.EXAMPLE, scope.report)
 
     def entries(key: str, *kinds: str) -> list[tuple[str, Node]]:
         section = tree.table(example.get(key), example.position).entries.values()
@@ -127,8 +130,10 @@ def _tolerances(spec: Spec, root: Table, scope: Scope) -> Spec:
     tolerances = {}
     for key, node in tree.table(root.get("tolerance"), root.position).entries.values():
         options = tree.table(node, key.position)
-        options.allow(("rtol", "atol", "reason"), scope.report)
+        options.allow(forms.TOLERANCE, scope.report)
         rtol, atol = (scalars.real(n) if n else 0.0 for n in map(options.get, ("rtol", "atol")))
+        if not (rtol >= 0 and atol >= 0):
+            raise Mistake(options.position, "a tolerance cannot be negative or NaN")
         name = scalars.choice(key, scope.names("output", "input"), "output")
         tolerances[name] = Tolerance(rtol, atol, scalars.prose(options.need("reason")))
     return replace(spec, tolerances=tolerances)

@@ -8,24 +8,21 @@ from collections.abc import Collection
 from opsmith_codegen.diagnostics import Mistake, did_you_mean
 from opsmith_codegen.dtypes import DTYPES, GROUPS
 from opsmith_codegen.reader import tree
+from opsmith_codegen.reader.forms import BOOLEANS, DTYPE, NONES
 from opsmith_codegen.reader.tree import Node
 from opsmith_codegen.sizes.build import LARGEST
 from opsmith_codegen.snippet import Snippet
 
-_BOOLEANS = {"true": True, "false": False, "yes": True, "no": False, "on": True, "off": False}
-
 
 def is_none(node: Node) -> bool:
-    return (
-        isinstance(node, Snippet) and not node.style and node.text in ("None", "none", "null", "~")
-    )
+    return isinstance(node, Snippet) and not node.style and node.text in NONES
 
 
 def boolean(node: Node) -> bool:
     snippet = tree.text(node)
-    if snippet.text.lower() not in _BOOLEANS:
+    if snippet.text.lower() not in BOOLEANS:
         raise Mistake(snippet.position, f"expected true or false, but got '{snippet.text}'")
-    return _BOOLEANS[snippet.text.lower()]
+    return BOOLEANS[snippet.text.lower()]
 
 
 def integer(node: Node) -> int:
@@ -63,7 +60,7 @@ def choice(node: Node, options: Collection[str], what: str) -> str:
 
 def dtypes(nodes: list[Node], whole: Node) -> tuple[str, ...]:
     """Dtypes and groups, as the dtypes that they cover."""
-    names = [choice(node, [*GROUPS, *DTYPES], "dtype") for node in nodes]
+    names = [choice(node, DTYPE.options, "dtype") for node in nodes]
     covered = {dtype for name in names for dtype in GROUPS.get(name, (name,))}
     if not covered:
         raise Mistake(whole.position, "expected at least one dtype")

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from opsmith_codegen.diagnostics import AlreadyReportedError, Mistake, Position, Report
 from opsmith_codegen.dtypes import DTYPES
+from opsmith_codegen.reader.forms import NAME
 from opsmith_codegen.sizes import build
 from opsmith_codegen.sizes.expr import MAX_DEPTH, Expr
 from opsmith_codegen.sizes.parse import CONSTANTS, SizeParser, unknown_name
@@ -17,7 +18,7 @@ from opsmith_codegen.snippet import MAX_NESTING, Snippet
 
 
 def check_name(name: str, position: Position) -> None:
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,99}", name):
+    if not re.fullmatch(NAME, name):
         note = "a name starts with an ASCII letter, and has up to 100 letters, digits and '_'"
         raise Mistake(position, f"'{name}' cannot be a name", note)
     if keyword.iskeyword(name):

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from opsmith_codegen.diagnostics import AlreadyReportedError, Mistake, Position, Report
+from opsmith_codegen.diagnostics import (
+    MOST_MISTAKES,
+    AlreadyReportedError,
+    Mistake,
+    Position,
+    Report,
+    TooManyMistakesError,
+)
 from opsmith_codegen.model import MAX_SLOTS, MAX_TYPES, Attr, Check, Spec, Tensor, TypeVariable
-from opsmith_codegen.reader import attrs, behaviour, relations, scalars, tensors, tree
+from opsmith_codegen.reader import attrs, behaviour, forms, relations, scalars, tensors, tree
 from opsmith_codegen.reader.scope import Scope, check_name
 from opsmith_codegen.reader.tree import Node, Table
 from opsmith_codegen.sizes import build
 from opsmith_codegen.sizes.expr import BOOL, INT, Expr, make
 from opsmith_codegen.sizes.parse import coerce
 
-_KEYS = (
-    *("op", "doc", "version", "types", "inputs", "attrs", "outputs", "let", "checks", "dynamic"),
-    *("formula", "kernel", "primitive", "cost", "grad", "grad_kernel", "grad_order"),
-    *("examples", "tolerance"),
-)
 _LIBRARY_MEMBERS = ("layers", "torch", "jax", "onnxruntime")
 _MAX_KERNELS = 1024
 
@@ -145,8 +148,8 @@ class _Reader:
 
     def _check(self, node: Node) -> Check:
         message = None
-        if isinstance(node, Table) and node.entries.keys() & {"check", "message"}:
-            node.allow(("check", "message"), self.report)
+        if isinstance(node, Table) and node.entries.keys() & forms.CHECK.keys.keys():
+            node.allow(forms.CHECK, self.report)
             message = scalars.prose(node.get("message")) or None
             node = node.need("check")
         snippet = scalars.code(node)
@@ -170,7 +173,7 @@ def _with_doc(spec: Spec, root: Table) -> Spec:
 def _with_version(spec: Spec, root: Table) -> Spec:
     node = root.get("version")
     version = 1 if node is None else scalars.integer(node)
-    if not 1 <= version < 2**31:
+    if version not in forms.VERSIONS:
         raise Mistake(root.key("version"), "a version is a whole number from 1")
     return replace(spec, version=version)
 
@@ -213,19 +216,26 @@ def _default_mistakes(spec: Spec) -> Iterator[Mistake]:
             yield Mistake(check.position, f"{subject} fails this check")
 
 
+def _read(path: Path, label: str, report: Report) -> Spec:
+    source = tree.read_source(path, label)
+    root = tree.table(tree.compose(source, report), Position(source))
+    root.allow(forms.SPEC, report)
+    spec = _Reader(root, report).read()
+    if not report.mistakes:
+        report.add(*_whole_spec_mistakes(spec))
+    if not report.mistakes:
+        report.add(
+            *relations.mistakes(spec, root.key("dynamic") if spec.dynamic else spec.position)
+        )
+    return spec
+
+
 def read_spec(path: Path, label: str, report: Report) -> Spec:
     """Raises AlreadyReportedError if the file has mistakes, all of which are then in `report`."""
-    before = len(report.mistakes)
-    with report.attempt():
-        source = tree.read_source(path, label)
-        root = tree.table(tree.compose(source, report), Position(source))
-        root.allow(_KEYS, report)
-        spec = _Reader(root, report).read()
-        if len(report.mistakes) == before:
-            report.mistakes += _whole_spec_mistakes(spec)
-        if len(report.mistakes) == before:
-            where = root.key("dynamic") if spec.dynamic else spec.position
-            report.mistakes += relations.mistakes(spec, where)
-        if len(report.mistakes) == before:
+    own = Report(MOST_MISTAKES)
+    with contextlib.suppress(TooManyMistakesError), own.attempt():
+        spec = _read(path, label, own)
+        if not own.mistakes:
             return spec
+    report.add(*own.mistakes)
     raise AlreadyReportedError

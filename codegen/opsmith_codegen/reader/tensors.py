@@ -8,18 +8,13 @@ from dataclasses import dataclass, replace
 from opsmith_codegen.diagnostics import Mistake, Position, did_you_mean
 from opsmith_codegen.dtypes import DTYPES
 from opsmith_codegen.model import MAX_RANK, ShapeItem, Tensor, Values, shape_value
-from opsmith_codegen.reader import scalars, tree
+from opsmith_codegen.reader import forms, scalars, tree
 from opsmith_codegen.reader.attrs import elements, strip_optional
 from opsmith_codegen.reader.scope import Scope
 from opsmith_codegen.reader.tree import Node, Table
 from opsmith_codegen.sizes.expr import BOOL, INT, INTS, TENSOR, Expr, Type, make
 from opsmith_codegen.sizes.parse import CONSTANTS, FUNCTIONS, SizeParser
 from opsmith_codegen.snippet import Snippet
-
-_INPUT_FLAGS = ("mutable", "strided", "random")
-_OUTPUT_FLAGS = ("intermediate", "differentiable")
-_INPUT_KEYS = ("type", "doc", "values", "sample", "offsets_of", *_INPUT_FLAGS)
-_OUTPUT_KEYS = ("type", "doc", "when", "offsets_of", "lod", "view_of", *_OUTPUT_FLAGS)
 
 
 @dataclass(frozen=True)
@@ -47,7 +42,7 @@ def read_draft(
     is_control: bool = False,
 ) -> Draft:
     options = node if isinstance(node, Table) else Table(position)
-    options.allow(_INPUT_KEYS if is_input else _OUTPUT_KEYS, scope.report)
+    options.allow(forms.INPUT if is_input else forms.OUTPUT, scope.report)
     written = scalars.code(options.need("type") if node is options else node)
     # `T[]` is not Python, so it is read as `T()`.
     snippet = replace(written, text=written.text.replace("[]", "()").replace("[ ]", "( )"))
@@ -117,7 +112,7 @@ def _with_options(tensor: Tensor, options: Table, scope: Scope) -> Tensor:
 def _read_values(node: Node, scope: Scope) -> Values:
     if not isinstance(node, Table):
         return Values(scalars.code(node))
-    node.allow(("check", "message", "dtypes"), scope.report)
+    node.allow(forms.VALUES, scope.report)
     dtypes = node.get("dtypes")
     return Values(
         scalars.code(node.need("check")),

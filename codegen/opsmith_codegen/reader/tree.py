@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Iterator
+import io
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import yaml
 
 from opsmith_codegen.diagnostics import Mistake, Position, Report, Source, did_you_mean
+from opsmith_codegen.reader.advice import advice
+from opsmith_codegen.reader.forms import Record
 from opsmith_codegen.snippet import MAX_NESTING, Snippet
 
 MAX_BYTES = 2**20
 
 
-@dataclass
+@dataclass(slots=True)
 class Items:
     position: Position
     items: list[Node] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(slots=True)
 class Table:
     position: Position
     entries: dict[str, tuple[Snippet, Node]] = field(default_factory=dict)
@@ -33,11 +36,15 @@ class Table:
     def key(self, key: str) -> Position:
         return self.entries[key][0].position
 
-    def allow(self, keys: Collection[str], report: Report) -> None:
-        for key, (name, _) in self.entries.items():
-            if key not in keys:
-                note = did_you_mean(key, keys) or f"the keys here are {', '.join(keys)}"
-                report.mistakes.append(Mistake(name.position, f"unknown key '{key}'", note))
+    def allow(self, form: Record, report: Report) -> None:
+        previous: Snippet | None = None
+        for key, (name, value) in self.entries.items():
+            if key not in form.keys:
+                note = previous.cut_at_comma if previous and _is_blank(value) else None
+                note = note or did_you_mean(key, form.keys)
+                note = note or f"the keys here are {', '.join(form.keys)}"
+                report.add(Mistake(name.position, f"unknown key '{key}'", note))
+            previous = value if isinstance(value, Snippet) else None
 
     def need(self, key: str) -> Node:
         if key not in self.entries:
@@ -66,7 +73,13 @@ def table(node: Node | None, position: Position) -> Table:
         return node
     if node is None or _is_blank(node):
         return Table(position)
-    note = "put a space after the colon" if isinstance(node, Snippet) and ":" in node.text else None
+    note = None
+    if isinstance(node, Items):
+        note = "this is a list; leave out the '- ' or the brackets"
+    elif "\uff1a" in node.text:
+        note = "this has a full-width colon; retype it as ': '"
+    elif ":" in node.text:
+        note = "put a space after the colon"
     raise Mistake(node.position, "expected a mapping, with a `name: value` on each line", note)
 
 
@@ -80,9 +93,11 @@ def items(node: Node | None) -> list[Node]:
 def read_source(path: Path, label: str) -> Source:
     nowhere = Position(Source(path, label, ""))
     try:
-        if path.stat().st_size > MAX_BYTES:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
             raise Mistake(nowhere, "a spec may be at most 1 MiB")
-        return Source(path, label, path.read_text(encoding="utf-8-sig"))
+        return Source(path, label, io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read())
     except UnicodeDecodeError as error:
         position = replace(nowhere, line=error.object.count(b"\n", 0, error.start))
         raise Mistake(position, "this file is not UTF-8", "save it as UTF-8") from None
@@ -90,108 +105,117 @@ def read_source(path: Path, label: str) -> Source:
         raise Mistake(nowhere, f"cannot read this file: {error.strerror}") from None
 
 
-def _advice(line: str) -> str | None:
-    """How to write a line that YAML has tripped over."""
-    if "\t" in line[: len(line) - len(line.lstrip())]:
-        return "YAML does not allow tabs in indentation; use spaces"
-    if "\xa0" in line:
-        return "this line has a no-break space; retype it with plain spaces"
-    if re.search(r"\{[^}]*\w\[", line):
-        return "inside {...}, quote a type that has brackets, or put each key on its own line"
-    if start := re.match(r"\s*(?:- +|\w+: +)+([\[*&!%@`{'\"])", line):
-        return f"text that starts with {start[1]!r} needs quotes around all of it in YAML"
-    if re.match(r"\s*\w+: .*: ", line):
-        return "text that holds ': ' needs quotes around it in YAML"
-    return None
+def _events(source: Source) -> Iterator[Any]:
+    return iter(yaml.CSafeLoader(source.text).get_event, None)
+
+
+def _position(source: Source, event: Any) -> Position:
+    start, end = event.start_mark, event.end_mark
+    length = end.column - start.column if end.line == start.line else 1
+    return Position(source, start.line, start.column, length or 1)
+
+
+def _check_limits(source: Source) -> None:
+    """Of the tree with its aliases expanded, before any memory is spent on it."""
+    size = 0
+    deepest = 0
+    anchors: dict[str, tuple[int, int]] = {}
+    """The size and the height of each."""
+    around: list[tuple[str | None, int, int]] = []
+    """For each open list or mapping: its anchor, and `size` and `deepest` as it began."""
+    for event in _events(source):
+        if type(event) is yaml.ScalarEvent:
+            size += (length := len(event.value) + 1)
+            if event.anchor:
+                anchors[event.anchor] = (length, 0)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            around.append((event.anchor, size, deepest))
+            size, deepest = size + 1, len(around)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, size_before, deepest_before = around.pop()
+            if anchor:
+                anchors[anchor] = (size - size_before, deepest - len(around))
+            deepest = max(deepest, deepest_before)
+        elif isinstance(event, yaml.AliasEvent):
+            length, height = anchors.get(event.anchor or "", (1, 0))
+            size, deepest = size + length, max(deepest, len(around) + height)
+        if deepest > MAX_NESTING:
+            message = f"this nests more than {MAX_NESTING} levels deep"
+            raise Mistake(_position(source, event), message)
+        if size > MAX_BYTES:
+            message = "with its aliases expanded, this spec is over 1 MiB"
+            raise Mistake(_position(source, event), message)
 
 
 class _Composer:
-    """Builds the tree from parser events, which lets it enforce limits as it goes."""
-
     def __init__(self, source: Source, report: Report) -> None:
         self._source = source
         self._report = report
-        self._events: Iterator[yaml.Event] = yaml.parse(source.text, Loader=yaml.CSafeLoader)
-        self._anchors: dict[str, tuple[Node, int]] = {}
-        self._size = 0
+        self._events = _events(source)
+        self._anchors: dict[str, Node] = {}
 
     def document(self) -> Node:
-        nodes = (self._node(e, 0) for e in self._events if isinstance(e, yaml.NodeEvent))
-        documents = [node for node in nodes if not _is_blank(node)]
+        nodes = (self._node(e) for e in self._events if isinstance(e, yaml.NodeEvent))
+        documents = list(itertools.islice((node for node in nodes if not _is_blank(node)), 2))
         if len(documents) > 1:
             raise Mistake(documents[1].position, "a file holds one op, but here a second begins")
         if not documents:
             raise Mistake(Position(self._source), "this file is empty")
         return documents[0]
 
-    def _position(self, event: yaml.Event) -> Position:
-        start, end = event.start_mark, event.end_mark
-        assert start and end  # noqa: PT018
-        length = end.column - start.column if end.line == start.line else 1
-        return Position(self._source, start.line, start.column, max(length, 1))
-
-    def _grow(self, size: int, position: Position) -> None:
-        self._size += size
-        if self._size > MAX_BYTES:
-            raise Mistake(position, "with its aliases expanded, this spec is over 1 MiB")
-
-    def _children(self, depth: int) -> Iterator[Node]:
+    def _children(self) -> list[Node]:
+        children = []
         while isinstance(event := next(self._events), yaml.NodeEvent):
-            yield self._node(event, depth + 1)
+            children.append(self._node(event))
+        return children
 
-    def _node(self, event: yaml.NodeEvent, depth: int) -> Node:
-        position = self._position(event)
-        line = self._source.lines[min(position.line, len(self._source.lines) - 1)]
-        if depth > MAX_NESTING:
-            raise Mistake(position, f"this nests more than {MAX_NESTING} levels deep")
+    def _node(self, event: Any) -> Node:
+        position = _position(self._source, event)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise Mistake(position, f"YAML reads '*{event.anchor}' as an alias", _advice(line))
-            node, size = self._anchors[event.anchor]
-            self._grow(size, position)
-            return node
-        if getattr(event, "tag", None):
-            raise Mistake(
-                position, "YAML reads '!' as a tag, which specs do not use", _advice(line)
-            )
-
-        before = self._size
-        self._grow(1 + len(getattr(event, "value", "")), position)
+                note = advice(self._source, [position.line])
+                raise Mistake(position, f"YAML reads '*{event.anchor}' as an alias", note)
+            return self._anchors[event.anchor]
+        if event.tag:
+            note = advice(self._source, [position.line])
+            raise Mistake(position, "YAML reads '!' as a tag, which specs do not use", note)
+        node: Node
         if isinstance(event, yaml.ScalarEvent):
             node = Snippet(event.value, position, event.style or "")
         elif isinstance(event, yaml.SequenceStartEvent):
-            node = Items(position, list(self._children(depth)))
+            node = Items(position, self._children())
         else:
-            node = self._table(position, list(self._children(depth)))
+            node = self._table(position, self._children())
         if event.anchor:
-            self._anchors[event.anchor] = (node, self._size - before)
+            self._anchors[event.anchor] = node
         return node
 
     def _table(self, position: Position, children: list[Node]) -> Table:
         own = Table(position)
-        merged: dict[str, tuple[Snippet, Node]] = {}
+        merged: list[Table] = []
         for key_node, value in zip(children[::2], children[1::2], strict=True):
             key = text(key_node)
             if key.text == "<<":
-                for other in items(value):
-                    merged = table(other, position).entries | merged
+                merged += (table(other, position) for other in items(value))
             elif key.text in own.entries:
                 note = f"it first appears on line {own.key(key.text).line + 1}"
-                mistake = Mistake(key.position, f"the key '{key.text}' is repeated", note)
-                self._report.mistakes.append(mistake)
+                self._report.add(Mistake(key.position, f"the key '{key.text}' is repeated", note))
             else:
                 own.entries[key.text] = (key, value)
-        return Table(position, merged | own.entries)
+        if not merged:
+            return own
+        tables = (*reversed(merged), own)
+        return Table(position, {k: entry for each in tables for k, entry in each.entries.items()})
 
 
 def compose(source: Source, report: Report) -> Node:
     try:
+        _check_limits(source)
         return _Composer(source, report).document()
     except yaml.MarkedYAMLError as error:
         marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
-        lines = (source.lines[min(mark.line, len(source.lines) - 1)] for mark in marks)
         position = Position(source, marks[0].line, marks[0].column)
-        note = next(filter(None, map(_advice, lines)), None)
+        note = advice(source, [mark.line for mark in marks], error.problem or "")
         raise Mistake(position, f"invalid YAML: {error.problem}", note) from None
     except yaml.reader.ReaderError as error:
         before = source.text.encode()[: error.position].decode(errors="ignore").split("\n")
