@@ -18,6 +18,10 @@ function(_opsmith_install_archive target level)
   install(TARGETS ${target} ARCHIVE DESTINATION opsmith/lib/${level} ${_sdk})
 endfunction()
 
+# So that the targets `_core` and `opsmith` make all that is installed.
+if(TARGET opsmith_onnxruntime)
+  add_dependencies(_core opsmith_onnxruntime)
+endif()
 install(TARGETS _core LIBRARY DESTINATION opsmith/${OPSMITH_LEVEL})
 _opsmith_install_archive(opsmith_core ${OPSMITH_LEVEL})
 _opsmith_install_archive(opsmith_program ${OPSMITH_LEVEL})

@@ -66,6 +66,18 @@ def test_only_what_changed_is_compiled_again(tmp_path, compiled):
     assert [path.name for path in library.iterdir()] == ["opdefs"]
 
 
+@pytest.mark.slow
+def test_an_edit_to_one_spec_of_100_compiles_that_op_and_its_users(tmp_path, compiled, monkeypatch):
+    monkeypatch.setenv("OPSMITH_CXXFLAGS", "-O0")
+    formulas = {f"f{i}": f"x + {i}" for i in range(98)} | {"user": "f7(x)", "outer": "-user(x)"}
+    specs = {name: unary_spec(name, text, "grad: none") for name, text in formulas.items()}
+    assert opsmith.build(write_library(tmp_path / "lib", **specs)).outer(ONE) == -8
+    assert len(compiled()) == 101
+    edited = write_library(tmp_path / "lib", f7=unary_spec("f7", "x + 70", "grad: none"))
+    assert opsmith.build(edited).outer(ONE) == -71
+    assert compiled() == {"f7.cc", "user.cc", "outer.cc"}
+
+
 def test_a_kernel_its_headers_and_shared_sources_are_tracked(tmp_path, compiled):
     files = {
         "opdefs/f.yaml": unary_spec("f", "2 * x", "kernel: [cpu]"),

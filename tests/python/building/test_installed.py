@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import struct
 import zipfile
 from pathlib import Path
 
@@ -107,6 +108,52 @@ def test_a_library_for_a_better_cpu_is_refused_before_any_of_it_runs(installed, 
     library_wheel(installed, tmp_path, OPSMITH_CPU_LEVEL=LEVELS[-1])
     printed = installed.run("-c", PROBE, check=False, cwd=tmp_path / "site")
     assert re.search("'custom' .* was built for x86-64-v4, which this CPU cannot run", printed)
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+@pytest.mark.parametrize("tool", ["opsmith.build", pytest.param("cmake", marks=pytest.mark.slow)])
+def test_after_any_change_the_next_build_equals_a_clean_one(installed, tmp_path, tool):
+    own = Environment(tmp_path / "env").borrow_packages()
+    for name in ("opsmith", "opsmith_codegen"):
+        shutil.copytree(installed.site / name, own.site / name)
+    project = cpp_project(tmp_path / "lib", "opsmith_add_library(lib SPECS opdefs)")
+    write_library(project, f=unary_spec("f", "3 * x"), g=unary_spec("g", "x", "grad: none"))
+
+    cache = tmp_path / "cache"
+
+    def build():
+        if tool == "cmake":
+            if not (project / "build").exists():
+                configure(own, project)
+            run("cmake", "--build", project / "build", "--target", "lib")
+            package = project / "build/python/lib"
+        else:
+            code = "import opsmith; print(opsmith.build().__file__)"
+            package = Path(own.run("-c", code, cwd=project, OPSMITH_CACHE_DIR=str(cache))).parent
+        return {path.name: path.read_bytes() for path in package.iterdir() if path.is_file()}
+
+    build()
+    edit(project / "opdefs/f.yaml", "3 * x", "3 * x\ngrad: {x: 12345.5 * out.grad}")
+    (project / "opdefs/g.yaml").rename(project / "opdefs/h.yaml")
+    edit(project / "opdefs/h.yaml", "op: g", "op: h")
+    built = build()
+    assert ("_g.py" in built, "_h.py" in built) == (False, True)
+    assert struct.pack("f", 12345.5) in built["libops.so"]
+
+    generator = own.site / "opsmith_codegen"
+    edit(generator / "emit/templates/op.py.j2", "# {{ mark }}", "# {{ mark }} A new template.")
+    assert b"A new template" in build()["_f.py"]
+    edit(generator / "diagnostics.py", '"{self.source.label}:', '"changed/{self.source.label}:')
+    built = build()
+    assert b"changed/opdefs/f.yaml" in built["libops.so"]
+
+    for folder in (cache, project / "build", project / "generated"):
+        shutil.rmtree(folder, ignore_errors=True)
+    assert build() == built
 
 
 def configure(installed, project, *options, check=True):

@@ -1,15 +1,19 @@
 """`opsmith new` and `opsmith add`."""
 
 import json
+import os
+import sys
 import tomllib
 from importlib import metadata
 from pathlib import Path
 
+import jsonschema
 import numpy as np
 import pytest
 import yaml
 
 import opsmith
+from environments import run
 from helpers import unary_spec, write_files, write_library
 from opsmith.cli import main
 
@@ -37,6 +41,39 @@ def test_a_new_library_and_its_added_ops_pass_as_they_stand(library, capsys):
     assert lib.by_hand([3.0]) == lib.plain([3.0]) == 9
     assert lib.running_sum([[1.0, 2, 3], [4, 5, 6]]).tolist() == [[1, 3, 6], [4, 9, 15]]
     assert opsmith.vjp(lib.softplus, ([0.0],), ([1.0],)) == (0.5,)
+
+
+def test_the_workflow_catches_stale_files_and_breaking_changes(library):
+    workflow = yaml.safe_load(Path(".github/workflows/ci.yml").read_text())
+    *_, generate, diff, test = (step.get("run") for step in workflow["jobs"]["test"]["steps"])
+    assert test == "opsmith test"
+    run("git", "init", "-q")
+    run("git", "add", "-A")
+    run("git", "-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-qm.")
+
+    def step(script, base="HEAD", check=True):
+        path = f"{Path(sys.executable).parent}:{os.defpath}"
+        return run(
+            "bash", "-ec", script, check=check, env=os.environ | {"BASE": base, "PATH": path}
+        )
+
+    step(diff)
+    spec = Path("opdefs/softplus.yaml")
+    spec.write_text(spec.read_text().replace("beta: float = 1", "beta: float = 2"))
+    assert "is not current" in step(generate, check=False)
+    assert "::error file=opdefs/softplus.yaml" in step(diff, check=False)
+    step(diff, base="0" * 40)
+
+
+def test_the_editor_is_given_a_schema_that_the_specs_meet(library):
+    ((file, patterns),) = json.loads(Path(".vscode/settings.json").read_text())[
+        "yaml.schemas"
+    ].items()
+    assert main(["add", "f", "--kernel"]) == 0
+    specs = [path for pattern in patterns for path in library.glob(pattern)]
+    assert len(specs) == 3
+    for spec in specs:
+        jsonschema.validate(yaml.safe_load(spec.read_text()), json.loads(Path(file).read_text()))
 
 
 def test_a_kernel_is_added_to_a_spec_with_the_signatures_that_it_promises(tmp_path):

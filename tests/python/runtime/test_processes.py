@@ -1,10 +1,14 @@
+import importlib.util
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
+import beside_hosts
 import opsmith
+from environments import run
 from helpers import run_python
 from opsmith import ops
 
@@ -46,11 +50,30 @@ def test_calls_from_eight_threads(threads):
         assert all(pool.map(work, range(8)))
 
 
+needs_hosts = pytest.mark.skipif(
+    not all(map(importlib.util.find_spec, beside_hosts.MODULES)), reason="it needs every framework"
+)
+
+
+@needs_hosts
+@pytest.mark.parametrize("step", [1, -1], ids=["opsmith first", "opsmith last"])
+def test_it_runs_beside_the_frameworks_with_each_pair_in_either_order(step):
+    assert "right on" in run(sys.executable, beside_hosts.__file__, *beside_hosts.MODULES[::step])
+
+
+@needs_hosts
+@pytest.mark.slow
+def test_it_runs_beside_the_frameworks_in_every_order():
+    lines = map(str.split, run(sys.executable, beside_hosts.__file__, "every").splitlines())
+    assert len({tuple(line) for line in lines if set(line) == set(beside_hosts.MODULES)}) == 120
+
+
 def test_running_an_op_imports_neither_the_generator_nor_the_other_ops():
     code = """
         import sys, numpy as np, opsmith
         opsmith.ops.exp(np.ones(2))
-        heavy = ("opsmith_codegen", "yaml", "jinja2", "opsmith.ops._")
+        heavy = ("opsmith_codegen", "yaml", "jinja2", "hypothesis", "opsmith.ops._")
+        heavy += ("torch", "jax", "onnx")
         print(sorted(name for name in sys.modules if name.startswith(heavy)))
     """
     assert run_python(code) == "['opsmith.ops._exp']\n"

@@ -22,6 +22,7 @@ _FILES = {
     "pyproject.toml": "pyproject.toml",
     "CMakeLists.txt": "CMakeLists.txt",
     ".gitignore": "gitignore",
+    ".vscode/settings.json": "vscode.json",
     ".github/workflows/ci.yml": "ci.yml",
     "opdefs/softplus.yaml": "softplus.yaml",
     "opdefs/running_sum.yaml": "running_sum.yaml",
@@ -55,6 +56,7 @@ def run(args: argparse.Namespace) -> int:
     from importlib import metadata  # noqa: PLC0415
 
     from opsmith.skeleton.origin import Origin  # noqa: PLC0415
+    from opsmith_codegen.schema import schema_text  # noqa: PLC0415
 
     folder: Path = args.folder
     name = re.sub(r"[-. ]+", "_", folder.resolve().name) if args.name is None else args.name
@@ -63,12 +65,11 @@ def run(args: argparse.Namespace) -> int:
     if taken := [str(folder / n) for n in ("opdefs", "generated") if (folder / n).exists()]:
         raise Error(f"error: nothing was written, as {taken[0]} is there already")
     origin = Origin.of(metadata.distribution("opsmith"))
-    skeleton.write_new(
-        {
-            folder / path: skeleton.render(template, name=name, origin=origin)
-            for path, template in _FILES.items()
-        }
-    )
+    files = {
+        folder / path: skeleton.render(template, name=name, origin=origin)
+        for path, template in _FILES.items()
+    }
+    skeleton.write_new(files | {folder / "opsmith.schema.json": schema_text()})
     library = library_at(folder)
     output.write(library.layout.generated, library_files(library))
     print(f"made the library {name}; next, run `opsmith test {shlex.quote(str(folder))}`")
