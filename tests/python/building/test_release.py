@@ -164,7 +164,9 @@ def test_it_installs_from_its_sdist(tmp_path):
     run(sys.executable, "-c", code, tmp_path, cwd=ROOT)
     (sdist,) = tmp_path.glob("*.tar.gz")
     with tarfile.open(sdist) as archive:
-        assert not [n for n in archive.getnames() if re.search(r"/(build|\.venv|Eigen)/", n)]
+        assert not [
+            n for n in archive.getnames() if re.search(r"/(build|\.venv|\.onnx\w+|Eigen)/", n)
+        ]
     user = new_environment(tmp_path / "env", BUILD_FOLDER, sdist, OPSMITH_CPU_LEVEL="native")
     assert builds_an_op(user, tmp_path)
 
