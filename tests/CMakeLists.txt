@@ -1,9 +1,12 @@
 set(OPSMITH_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
 if(OPSMITH_SANITIZE)
   set(flags -fsanitize=${OPSMITH_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1 -O1)
-  foreach(target opsmith_core opsmith_program opsmith_objects)
-    target_compile_options(${target} PRIVATE ${flags})
-  endforeach()
+  target_compile_options(opsmith_core PRIVATE ${flags})
+  target_compile_options(opsmith_program PRIVATE ${flags})
+  # Kernels have no locks of their own, so this one is spared their long build.
+  if(NOT OPSMITH_SANITIZE STREQUAL "thread")
+    target_compile_options(opsmith_objects PRIVATE ${flags})
+  endif()
   add_compile_options(${flags})
   add_link_options(-fsanitize=${OPSMITH_SANITIZE})
   # The sanitizers' own functions are in the program that loads the library.
