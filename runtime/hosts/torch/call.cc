@@ -116,6 +116,7 @@ void TorchCall::set_device(Device device) {
 
 Index TorchCall::prepare() {
   call_.infer();
+  outputs_.reserve(op_.outputs().size());
   if (device_.type == shim.cuda) cuda::find_device(device_.index);
   for (std::size_t slot = 0; slot < op_.outputs().size(); ++slot) {
     if (op_.outputs()[slot].on_request && (wanted_ >> slot & 1U) == 0) call_.decline(slot);

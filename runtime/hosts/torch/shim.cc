@@ -65,6 +65,7 @@ void load_shim(const char* library) {
   need(found.get_num_threads, "torch_get_num_threads");
   find(found.get_cuda_stream, "aoti_torch_get_current_cuda_stream");
   find(found.last_error, "torch_exception_get_what_without_backtrace");
+  find(found.is_neg, "torch_is_neg");
   find(found.has_storage, "torch_has_storage");
   find(found.from_python, "torch_tensor_from_pyobject");
   find(found.to_python, "torch_tensor_to_pyobject");

@@ -62,6 +62,7 @@ struct Shim {
   Function<AtenTensor*, bool*> has_storage;   // This and the next two: from 2.14.
   Function<void*, AtenTensor**> from_python;  // With the GIL held.
   Function<AtenTensor*, void*, void**> to_python;
+  Function<AtenTensor*, bool*> is_neg;  // From 2.16.
 
   // PyTorch's codes.
   int cpu, cuda, meta, strided;

@@ -160,8 +160,8 @@ def _tensor(schema: Schema, slot: Slot, value: Any, arguments: Sequence[Any], de
         return value
     if takes_wanted(schema):
         # Only the outline of an input whose data is not read.
-        shape, dtype, place = value
-        return torch.empty_strided(shape, (0,) * len(shape), dtype=dtype, device=place)
+        shape, dtype = value
+        return torch.empty_strided(shape, (0,) * len(shape), dtype=dtype, device=device)
     if slot.mutated or not isinstance(value, (*_NUMBERS, list, tuple)):
         schema.refuse(f"{slot.name} is a {type(value).__name__}, not a torch.Tensor", slot.where)
     dtype = _dtype_for_numbers(schema, slot, arguments)

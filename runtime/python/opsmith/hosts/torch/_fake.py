@@ -12,10 +12,10 @@ from opsmith.hosts import Meta, Schema
 from opsmith.hosts.torch import _arguments
 
 
-def _hint(dim: Any) -> int | None:
+def hint(dim: Any) -> int | None:
     """The value that a symbolic size has in this trace. To look at it adds no guard."""
-    hint = dim.node.hint if isinstance(dim, torch.SymInt) else dim
-    return hint if isinstance(hint, int) else None
+    value = dim.node.hint if isinstance(dim, torch.SymInt) else dim
+    return value if isinstance(value, int) else None
 
 
 def _concrete(value: Any) -> Any:
@@ -26,10 +26,15 @@ def _concrete(value: Any) -> Any:
     return float(value) if isinstance(value, torch.SymFloat) else value
 
 
+def attrs_of(schema: Schema, arguments: Sequence[Any]) -> list[Any]:
+    """For `Schema.infer`, to which only an int may be symbolic."""
+    attrs = zip(schema.attrs, _arguments.own_attrs(schema, arguments), strict=True)
+    return [value if attr.kind == "int" else _concrete(value) for attr, value in attrs]
+
+
 def infer(schema: Schema, inputs: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
     """The Meta of each output that is wanted, given that of each input."""
-    attrs = zip(schema.attrs, _arguments.own_attrs(schema, arguments), strict=True)
-    metas = schema.infer(inputs, [x if a.kind == "int" else _concrete(x) for a, x in attrs], _hint)
+    metas = schema.infer(inputs, attrs_of(schema, arguments), hint)
     wanted = arguments[-1] if _arguments.takes_wanted(schema) else -1
     return [metas[i] if wanted >> i & 1 else s.value([]) for i, s in enumerate(schema.outputs)]
 

@@ -41,13 +41,14 @@ class Operator:
         self.schema = schema
         self.overload = _define(schema, schema.name, _arguments.signature(schema))
         self._defaults = _arguments.defaults(schema)
-        grad = Operator(schema.grad).call if schema.grad else None
-        self._autograd = Autograd(schema, self.overload, grad)
+        grad = Operator(schema.grad).native if schema.grad else None
+        self.native: _core.TorchOp = _core.TorchOp(schema.op, self._dispatch, grad)
+        autograd = Autograd(schema, self.overload, self.native)
         self.call = self._make_call()
 
         library, name = _library(schema.library), schema.name
         self._implement()
-        library.impl(name, self._kernel(self._autograd.kernel, 1), "Autograd", with_keyset=True)
+        library.impl(name, self._kernel(autograd.kernel, 1), "Autograd", with_keyset=True)
         fake = self._kernel(functools.partial(_fake.outputs, schema))
         torch.library.register_fake(self.overload, fake, lib=library)
         if schema.inputs:
@@ -95,17 +96,12 @@ class Operator:
 
     def _make_call(self) -> Callable[..., Any]:
         """A closure, since that is the cheapest thing to call that `torch.compile` can trace."""
-        schema, op, overload = self.schema, self.schema.op, self.overload
-        directly, record, dispatch = _core.torch_call, self._autograd.record, self._dispatch
-        run = functools.partial(directly, op)
+        schema, overload, native = self.schema, self.overload, self.native.call
 
         def call(*arguments: Any) -> Any:
             if is_dynamo_compiling():
                 return overload(*_arguments.prepared(schema, arguments))
-            result = directly(op, arguments)
-            if result is ...:
-                return record(run, arguments)
-            return dispatch(arguments) if result is NotImplemented else result
+            return native(arguments)
 
         return call
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from opsmith.hosts import Meta, Schema, Slot
+from opsmith.hosts._batching import Fold, fold
 from opsmith.hosts.torch import _arguments, _fake
 
 _Mapped = list[list[tuple[Any, bool]]]
@@ -42,6 +44,36 @@ def _in_turn(
     ]
 
 
+def _fold(
+    schema: Schema,
+    size: Any,
+    inputs: _Mapped,
+    examples: Sequence[Any],
+    outputs: Sequence[Any],
+    arguments: Sequence[Any],
+) -> Fold | None:
+    mapped = [i for i, items in enumerate(inputs) if any(is_mapped for _, is_mapped in items)]
+    wanted = [i for i, meta in enumerate(outputs) if meta]
+    infer = functools.partial(schema.infer, concrete=_fake.hint)
+    return fold(schema, size, examples, _fake.attrs_of(schema, arguments), mapped, wanted, infer)
+
+
+def _at_once(
+    schema: Schema, overload: Any, plan: Fold, inputs: _Mapped, rest: Sequence[Any]
+) -> Sequence[Any]:
+    values = []
+    for items, shape in zip(inputs, plan.shapes, strict=True):
+        x, is_mapped = items[0] if items else (None, False)
+        if x is not None and shape is not None:
+            x = x.view(shape) if is_mapped else x.expand(shape)
+        values.append(x)
+    attrs = [
+        new if attr.kind == "axis" else old
+        for attr, old, new in zip(schema.attrs, rest, plan.attrs, strict=False)
+    ]
+    return _arguments.per_slot(schema, overload(*values, *attrs, *rest[len(attrs) :]))
+
+
 def call(schema: Schema, overload: Any, info: Any, dims: Sequence[Any], *arguments: Any) -> Any:
     count, size = len(schema.inputs), info.batch_size
     dims, rest = [*dims, *[None] * count][:count], arguments[count:]
@@ -65,6 +97,11 @@ def call(schema: Schema, overload: Any, info: Any, dims: Sequence[Any], *argumen
         results = [
             slot.map(lambda m: some.new_empty((0, *m.shape), dtype=_arguments.DTYPES[m.dtype]), x)
             for slot, x in zip(schema.outputs, metas, strict=True)
+        ]
+    elif plan := _fold(schema, size, inputs, examples, metas, arguments):
+        results = [
+            y if y is None else y.reshape(size, *meta.shape)
+            for y, meta in zip(_at_once(schema, overload, plan, inputs, rest), metas, strict=True)
         ]
     else:
         results = _in_turn(schema, overload, size, inputs, rest)
