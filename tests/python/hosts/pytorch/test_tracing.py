@@ -4,7 +4,6 @@ import copy
 
 import pytest
 import torch
-from torch._dynamo.testing import CompileCounterWithBackend
 
 import opsmith
 from helpers import run_python
@@ -37,19 +36,19 @@ class Block(torch.nn.Module):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_one_graph_serves_every_size(backend):
-    eager, counter = Block(), CompileCounterWithBackend(backend)
+    eager = Block()
     model = copy.deepcopy(eager)
-    compiled = torch.compile(model, backend=counter, fullgraph=True, dynamic=True)
+    compiled = torch.compile(model, backend=backend, fullgraph=True, dynamic=True)
     for rows in (3, 8, 5):
         x, upstream = torch.randn(rows, 6, requires_grad=True), torch.randn(rows * 6)
-        actual, expected = compiled(x), eager(x)
+        with torch.compiler.set_stance("default" if rows == 3 else "fail_on_recompile"):
+            actual, expected = compiled(x), eager(x)
         torch.testing.assert_close(actual, expected)
         torch.testing.assert_close(
             torch.autograd.grad(actual, (x, model.weight), upstream),
             torch.autograd.grad(expected, (x, eager.weight), upstream),
         )
         torch.testing.assert_close(model.state_dict(), eager.state_dict())
-    assert counter.frame_count == 1
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
