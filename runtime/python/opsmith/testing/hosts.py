@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+import ml_dtypes
 import numpy as np
 
 import opsmith
@@ -21,7 +22,6 @@ from opsmith.hosts import Meta, Schema, Slot, schema_of
 from opsmith.hosts._batching import layout
 from opsmith.hosts._schema import FLOATING
 from opsmith.testing import sample_arguments
-from opsmith.testing.expectations import EPSILON
 
 if TYPE_CHECKING:
     from opsmith_codegen.library import Library
@@ -54,6 +54,10 @@ class _Call:
         self.inputs = _flat(schema.inputs, [inputs[slot.name] for slot in schema.inputs])
         self.visible = [slot for slot in schema.outputs if not slot.intermediate]
         self.mutable = [slot for slot in schema.inputs if slot.mutated]
+        self.metas = [
+            slot.map(lambda x: Meta(x.dtype.name, x.shape), inputs[slot.name])
+            for slot in schema.inputs
+        ]
         self._counts = [len(slot.items(inputs[slot.name])) for slot in schema.inputs]
 
     def arguments(self, tensors: _Flat) -> dict[str, Any]:
@@ -178,15 +182,26 @@ class _Jax(_Host):
         self._jax = importlib.import_module("jax")
         self._function = getattr(module.jax, schema.name)
 
-    def _run(self, function: Callable[..., _Flat], *arrays: _Flat) -> _Flat:
-        with self._jax.enable_x64(True), self._jax.default_device("cpu"):
-            return {name: np.asarray(x) for name, x in self._jax.jit(function)(*arrays).items()}
+    def _mode(self, call: _Call) -> Any:
+        """JAX's default, without 64-bit types, wherever the call allows it."""
+        outputs = self.schema.infer(call.metas, self.schema.complete_attrs(call.attrs))
+        pairs = zip(self.schema.outputs, outputs, strict=True)
+        dtypes = [
+            x.dtype for slot, value in pairs if slot in call.visible for x in slot.items(value)
+        ]
+        dtypes += [x.dtype.name for x in call.inputs.values()]
+        return self._jax.enable_x64(any("64" in dtype for dtype in dtypes))
+
+    def _run(self, call: _Call, function: Callable[..., _Flat], *more: _Flat) -> _Flat:
+        with self._mode(call), self._jax.default_device("cpu"):
+            results = self._jax.jit(function)(call.inputs, *more)
+            return {name: np.asarray(x) for name, x in results.items()}
 
     def values(self, call: _Call) -> _Flat:
-        return self._run(lambda tensors: call.functional(self._function, tensors), call.inputs)
+        return self._run(call, lambda tensors: call.functional(self._function, tensors))
 
     def traced(self, call: _Call) -> dict[str, Meta]:
-        with self._jax.enable_x64(True):
+        with self._mode(call):
             found = self._jax.eval_shape(lambda x: call.functional(self._function, x), call.inputs)
         return {name: Meta(x.dtype.name, x.shape) for name, x in found.items()}
 
@@ -198,11 +213,11 @@ class _Jax(_Host):
 
             return self._jax.vjp(forward, {name: tensors[name] for name in wanted})[1](given)[0]
 
-        return self._run(pull_back, call.inputs, upstream)
+        return self._run(call, pull_back, upstream)
 
     def mapped(self, call: _Call, stacked: _Flat) -> _Flat:
         each = self._jax.vmap(lambda a, b: call.functional(self._function, a | b), (None, 0))
-        return self._run(each, call.inputs, stacked)
+        return self._run(call, each, stacked)
 
 
 class _OnnxRuntime(_Host):
@@ -243,9 +258,9 @@ def _compare(found: _Flat, expected: _Flat) -> None:
     for name, right in expected.items():
         wrong = found[name] != right
         if right.dtype.name in FLOATING:
-            epsilon, wide = EPSILON[right.dtype.name], right.astype(np.float64)
+            epsilon, wide = float(ml_dtypes.finfo(right.dtype).eps), right.astype(np.float64)
             largest = np.abs(wide[np.isfinite(wide)]).max(initial=0)
-            atol = 16 * min(epsilon, EPSILON["float32"]) * largest
+            atol = 16 * min(epsilon, 2**-23) * largest
             wrong = ~np.isclose(found[name].astype(np.float64), wide, epsilon, atol, equal_nan=True)
         if wrong.any():
             at = tuple(map(int, np.argwhere(wrong)[0]))
@@ -294,9 +309,8 @@ def _rearranged(x: Any) -> Any:
 
 def _check_mapping(host: _Host, function: Any, call: _Call) -> None:
     """Where vmap is one call, it takes a `*batch` on trust, which this puts to the test."""
-    schema, arguments = call.schema, call.arguments(call.inputs)
-    metas = [s.map(lambda x: Meta(x.dtype.name, x.shape), arguments[s.name]) for s in schema.inputs]
-    if (found := layout(schema, metas, schema.complete_attrs(call.attrs))) is None:
+    schema = call.schema
+    if (found := layout(schema, call.metas, schema.complete_attrs(call.attrs))) is None:
         return
     pairs = zip(schema.inputs, found.inputs, strict=True)
     names = [

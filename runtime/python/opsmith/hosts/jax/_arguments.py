@@ -158,6 +158,6 @@ def site_of(schema: Schema, attrs: Attrs, inputs: Sequence[Any]) -> tuple[Site, 
             arrays.append(x)
     site = Site(schema, attrs, tuple(operands), narrow)
     for result in site.results(arrays):
-        if narrow and result.dtype == "float64":
+        if narrow and site.dtype_in_jax(result) == "float64":
             schema.refuse(f"{result.slot.name} would be float64, but {_ENABLE}", result.slot.where)
     return site, arrays

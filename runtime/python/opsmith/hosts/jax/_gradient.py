@@ -18,7 +18,7 @@ from jax.interpreters import ad, batching, mlir
 from opsmith.hosts import Role, Schema
 from opsmith.hosts._schema import FLOATING
 from opsmith.hosts.jax._primitive import bind
-from opsmith.hosts.jax._site import Operand, Result, Site
+from opsmith.hosts.jax._site import NO_DATA, WORDS, Operand, Result, Site
 
 _TANGENTS = Primitive("opsmith_tangents")
 """From the saved arrays and the tangents of `moving`, to those of `carrying`."""
@@ -50,6 +50,11 @@ def _gradient_name(site: Site, position: int) -> tuple[str, int]:
     return name, site.positions(slot).index(position)
 
 
+def _without_data(operand: Operand, x: Any) -> tuple[Operand, Any]:
+    shape = x.shape[: x.ndim - len(operand.tail)]
+    return operand._replace(tail=NO_DATA), jnp.zeros((*shape, *NO_DATA), x.dtype)
+
+
 def _save(
     site: Site, moving: Sequence[int], arrays: Sequence[Any], outputs: dict[Result, Any]
 ) -> list[tuple[Operand, Any]]:
@@ -66,23 +71,20 @@ def _save(
             ]
         elif role is Role.FORWARD_OUTPUT:
             pairs = [
-                (Operand(index, result.dtype, (True,) * site.depth), x)
+                (Operand(index, result.dtype, (True,) * site.depth, result.tail), x)
                 for result, x in outputs.items()
                 if result.slot is schema.outputs[slot]
             ]
         # A second derivative may read more than the first.
         if not grad.grad and not grad.inputs[index].is_read(wanted):
-            pairs = [
-                (operand._replace(shape_only=True), jnp.zeros((*x.shape, 0), x.dtype))
-                for operand, x in pairs
-            ]
+            pairs = [_without_data(*pair) for pair in pairs]
         saved += pairs
     return saved
 
 
 def _carries(schema: Schema, result: Result) -> bool:
     """A new value of a mutable input has no gradient, which is an error if nothing else has one."""
-    if result.operand is not None and schema.grad:
+    if result.tail or (result.operand is not None and schema.grad):
         return False
     return result.dtype in FLOATING and (result.slot.intermediate or not result.slot.no_gradient)
 
@@ -94,7 +96,7 @@ def _jvp(arrays: Sequence[Any], tangents: Sequence[Any], *, site: Site) -> tuple
         for i, (operand, tangent) in enumerate(zip(site.operands, tangents, strict=True))
         if type(tangent) is not ad.Zero
         and operand.dtype in FLOATING
-        and not operand.shape_only
+        and not operand.tail
         and (not schema.grad or operand.slot in schema.grad_outputs)
     )
     results, full = site.results(arrays), replace(site, wanted=None)
@@ -141,7 +143,8 @@ def _transpose(cotangents: Sequence[Any], *arguments: Any, linear: _Linear) -> l
         return [None] * len(arguments)
     if not schema.grad:
         _refuse_gradient(schema)
-    if any(result.slot.intermediate for result in given):
+    is_hidden = any(operand.tail == WORDS for operand in site.operands)
+    if is_hidden or any(result.slot.intermediate for result in given):
         schema.refuse("there is no second derivative, since the first reads a hidden output")
 
     operands = list(zip(linear.saved, arguments[:count], strict=True))
@@ -151,7 +154,7 @@ def _transpose(cotangents: Sequence[Any], *arguments: Any, linear: _Linear) -> l
                 Operand(index, result.dtype, (True,) * site.depth),
                 given[result]
                 if result in given
-                else jnp.zeros((*linear.extents, *result.shape), site.dtype_in_jax(result.dtype)),
+                else jnp.zeros((*linear.extents, *result.shape), site.dtype_in_jax(result)),
             )
             for result in linear.results
             if role is Role.OUTPUT_GRADIENT and result.slot is schema.outputs[slot]
@@ -172,6 +175,8 @@ def _transpose(cotangents: Sequence[Any], *arguments: Any, linear: _Linear) -> l
         loops = site.operands[linear.moving[i - count]].loops
         shared = tuple(level for level, has in enumerate(loops) if not has)
         found[i] = gradients[name].sum(shared) if shared else gradients[name]
+        if jax.typeof(found[i]).sharding.spec != (sharding := arguments[i].aval.sharding).spec:
+            found[i] = jax.sharding.reshard(found[i], sharding)
     return found
 
 

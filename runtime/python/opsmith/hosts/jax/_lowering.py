@@ -12,7 +12,7 @@ from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
 from opsmith import _core
-from opsmith.hosts.jax._site import Site
+from opsmith.hosts.jax._site import NO_DATA, WORDS, Operand, Result, Site
 
 TARGET = "opsmith_v1"
 """A change to the attributes needs a new name, and a handler for the old one."""
@@ -36,18 +36,23 @@ def _encoded(value: Any) -> Any:
     return np.ones(1, np.int64) if value is None else value
 
 
+def _for_op(aval: Any, tensor: Operand | Result) -> Any:
+    """An array's type as the op sees it."""
+    shape = aval.shape[:-1] if tensor.tail == WORDS else aval.shape
+    return jax.core.ShapedArray(shape, jax.numpy.dtype(tensor.dtype))
+
+
 def _converted(ctx: Any, value: Any, old: Any, new: Any) -> Any:
     if old.dtype == new.dtype:
         return value
-    return stablehlo.convert(mlir.aval_to_ir_type(ctx.module_context, new), value)
+    convert = stablehlo.convert if old.ndim == new.ndim else stablehlo.bitcast_convert
+    return convert(mlir.aval_to_ir_type(ctx.module_context, new), value)
 
 
 def lower(ctx: Any, *values: Any, site: Site) -> Any:
     schema, results = site.schema, site.results(ctx.avals_in)
-    pairs = zip(ctx.avals_in, site.operands, strict=True)
-    avals_in = [aval.update(dtype=jax.numpy.dtype(operand.dtype)) for aval, operand in pairs]
-    outputs = zip(ctx.avals_out, results, strict=True)
-    avals_out = [aval.update(dtype=jax.numpy.dtype(result.dtype)) for aval, result in outputs]
+    avals_in = list(map(_for_op, ctx.avals_in, site.operands))
+    avals_out = list(map(_for_op, ctx.avals_out, results))
     aliases = {result.operand: i for i, result in enumerate(results) if result.operand is not None}
     found = jax.ffi.ffi_lowering(TARGET, operand_output_aliases=aliases)(
         ctx.replace(avals_in=avals_in, avals_out=avals_out),
@@ -59,7 +64,7 @@ def lower(ctx: Any, *values: Any, site: Site) -> Any:
         operands=_listed(
             {
                 "slot": schema.inputs[operand.slot].name,
-                "shape_only": operand.shape_only,
+                "shape_only": operand.tail == NO_DATA,
                 "loops": sum(has << level for level, has in enumerate(operand.loops)),
             }
             for operand in site.operands
@@ -68,7 +73,7 @@ def lower(ctx: Any, *values: Any, site: Site) -> Any:
             {
                 "slot": result.slot.name,
                 "item": result.item,
-                "narrowed": site.dtype_in_jax(result.dtype) != result.dtype,
+                "narrowed": (result.dtype, site.dtype_in_jax(result)) == ("int64", "int32"),
             }
             for result in results
         ),

@@ -31,7 +31,7 @@ def _folded(
             operands.append(x)
             continue
         each = x if is_mapped else _repeated(x, shape[0])
-        ones = len(shape) + operand.shape_only - each.ndim
+        ones = len(shape) + len(operand.tail) - each.ndim
         operands.append(jax.lax.expand_dims(each, range(1, 1 + ones)))
     values = bind(replace(site, attrs=Attrs.of(plan.attrs)), operands)
     shared = [
@@ -39,7 +39,7 @@ def _folded(
         for result in results
     ]
     return [
-        x if is_shared else jax.lax.squeeze(x, range(1, x.ndim - len(result.shape)))
+        x if is_shared else jax.lax.squeeze(x, range(1, x.ndim - len(result.shape + result.tail)))
         for x, result, is_shared in zip(values, results, shared, strict=True)
     ], [None if is_shared else 0 for is_shared in shared]
 

@@ -48,35 +48,43 @@ def bind(site: Site, arrays: Sequence[Any]) -> list[Any]:
     """An array for each of `site.results(arrays)`."""
     if not site.results(arrays):
         return []
-    avals = [jax.typeof(x) for x in arrays]
-    mesh = _mesh(avals)
-    if any(axis is not None for aval in avals for axis in aval.sharding.spec):
-        return _sharding.explicitly(site, arrays, mesh, bind)
+    mesh = _mesh([jax.typeof(x) for x in arrays])
     is_open = jax.device_count() > 1 if mesh.empty else mesh.auto_axes and not mesh.manual_axes
     return _bind_here(site, arrays, _PARTITIONED if is_open else _CALL)
 
 
+def _is_explicit(avals: Sequence[Any]) -> bool:
+    return any(axis is not None for aval in avals for axis in aval.sharding.spec)
+
+
 def _evaluate_abstractly(*avals: Any, site: Site) -> list[Any]:
-    extents, mesh = site.extents(avals), _mesh(avals)
+    extents, mesh, results = site.extents(avals), _mesh(avals), site.results(avals)
+    specs: Sequence[Any] = [PartitionSpec()] * len(results)
+    if _is_explicit(avals):
+        specs = _sharding.explicit_specs(site, avals, mesh)
+    varying = _varying(avals[0]) if avals else frozenset()
     return [
         jax.core.ShapedArray(
-            (*extents, *result.shape),
-            jax.numpy.dtype(site.dtype_in_jax(result.dtype)),
-            sharding=NamedSharding(mesh, PartitionSpec()),
-            manual_axis_type=jax.sharding.ManualAxisType(
-                varying=_varying(avals[0]) if avals else frozenset()
-            ),
+            (*extents, *result.shape, *result.tail),
+            jax.numpy.dtype(site.dtype_in_jax(result)),
+            sharding=NamedSharding(mesh, spec),
+            manual_axis_type=jax.sharding.ManualAxisType(varying=varying),
         )
-        for result in site.results(avals)
+        for result, spec in zip(results, specs, strict=True)
     ]
 
 
-def _lower_partitioned(ctx: Any, *values: Any, site: Site) -> Any:
-    # XLA calls back into Python to partition, which an exported program cannot do.
-    if ctx.module_context.lowering_parameters.for_export or not values:
+def _lower(primitive: Any, ctx: Any, *values: Any, site: Site) -> Any:
+    avals = ctx.avals_in
+    # To partition, XLA calls back into Python, which an exported program cannot do.
+    may_call_back = not ctx.module_context.lowering_parameters.for_export
+    if _is_explicit(avals):
+        sharded = _sharding.explicitly(site, avals, _mesh(avals), _bind_here)
+    elif primitive is _PARTITIONED and may_call_back and avals:
+        sharded = _sharding.automatically(site, avals, _bind_here)
+    else:
         return _lowering.lower(ctx, *values, site=site)
-    partitioned = _sharding.automatically(site, ctx.avals_in, _bind_here)
-    return mlir.lower_fun(partitioned)(ctx, *values)
+    return mlir.lower_fun(sharded)(ctx, *values)
 
 
 def _drop_unused(used: list[bool], equation: Any) -> tuple[list[bool], Any]:
@@ -97,7 +105,6 @@ for _each in PRIMITIVES:
     _each.def_impl(functools.partial(dispatch.apply_primitive, _each))
     _each.def_abstract_eval(_evaluate_abstractly)
     partial_eval.dce_rules[_each] = _drop_unused
-for _platform in ("cpu", "cuda"):
-    mlir.register_lowering(_CALL, _lowering.lower, _platform)
-    mlir.register_lowering(_PARTITIONED, _lower_partitioned, _platform)
+    for _platform in ("cpu", "cuda"):
+        mlir.register_lowering(_each, functools.partial(_lower, _each), _platform)
 dispatch.prim_requires_devices_during_lowering.add(_PARTITIONED)

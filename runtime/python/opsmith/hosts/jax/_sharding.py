@@ -13,7 +13,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from opsmith.errors import CheckError
 from opsmith.hosts._batching import layout
-from opsmith.hosts.jax._site import Site
+from opsmith.hosts.jax._site import Result, Site
 
 _Bind = Callable[[Site, Sequence[Any]], list[Any]]
 _Axes = tuple[Any, ...]
@@ -33,21 +33,18 @@ class _Factors:
             [
                 *(level for level, has in enumerate(operand.loops) if has),
                 *self._in_batch(operand.example(x.shape), self._core("inputs", operand.slot)),
-                *[None] * operand.shape_only,
+                *[None] * len(operand.tail),
             ]
             for operand, x in zip(site.operands, arrays, strict=True)
         ]
-        self.of_results = [
-            self.of_operands[result.operand]
-            if result.operand is not None
-            else [
-                *range(site.depth),
-                *self._in_batch(
-                    result.shape, self._core("outputs", site.schema.outputs.index(result.slot))
-                ),
-            ]
-            for result in self.results
-        ]
+        self.of_results = list(map(self._of_result, self.results))
+
+    def _of_result(self, result: Result) -> list[int | None]:
+        if result.operand is not None:
+            return self.of_operands[result.operand]
+        core = self._core("outputs", self._site.schema.outputs.index(result.slot))
+        batch = self._in_batch(result.shape, core)
+        return [*range(self._site.depth), *batch, *[None] * len(result.tail)]
 
     def _core(self, side: str, slot: int) -> int | None:
         return getattr(self._layout, side)[slot] if self._layout else None  # type: ignore[no-any-return]
@@ -91,10 +88,10 @@ class _Factors:
         except CheckError:
             return False
         found = layout(site.schema, site.metas(parts), site.attrs.values)
-        shapes = zip(self.results, self.of_results, strict=True)
-        return (found and found.variant) == (self._layout and self._layout.variant) and [
-            result.shape for result in results
-        ] == [part(result.shape, factors[site.depth :]) for result, factors in shapes]
+        return (found and found.variant) == (self._layout and self._layout.variant) and all(
+            each.shape == part(whole.shape, factors[site.depth :][: len(whole.shape)])
+            for each, whole, factors in zip(results, self.results, self.of_results, strict=True)
+        )
 
     def specs(self, chosen: dict[int, _Axes]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         """Of the operands, and of the results."""
@@ -133,25 +130,28 @@ def _count(mesh: Any, axes: _Axes) -> int:
     return int(math.prod(mesh.shape[axis] for axis in axes))
 
 
-def explicitly(site: Site, arrays: Sequence[Any], mesh: Any, bind: _Bind) -> list[Any]:
-    """For arrays whose types say how they are sharded."""
-    factors = _Factors(site, arrays)
-    chosen = factors.choose(mesh, [jax.typeof(x).sharding.spec for x in arrays])
+def explicit_specs(site: Site, avals: Sequence[Any], mesh: Any) -> tuple[Any, ...]:
+    """How the results are sharded, where the operands' types say how they are."""
+    factors = _Factors(site, avals)
+    return factors.specs(factors.choose(mesh, [aval.sharding.spec for aval in avals]))[1]
+
+
+def explicitly(site: Site, avals: Sequence[Any], mesh: Any, bind: _Bind) -> Any:
+    """A function of such operands."""
+    factors = _Factors(site, avals)
+    chosen = factors.choose(mesh, [aval.sharding.spec for aval in avals])
     in_specs, out_specs = factors.specs(chosen)
-    placed = jax.sharding.reshard(list(arrays), [NamedSharding(mesh, spec) for spec in in_specs])
-    if not chosen:
-        return bind(site, placed)
     mapped = jax.shard_map(
         functools.partial(factors.run_part, bind, chosen),
         mesh=mesh,
         in_specs=in_specs,
         out_specs=out_specs,
-        # No names mean all of them.
-        axis_names=frozenset(() if mesh.are_all_axes_explicit else sum(chosen.values(), ())),
+        axis_names=frozenset(mesh.explicit_axes),
         # JAX cannot see that every device gives a shared mutable input the same new value.
-        check_vma=all(result.operand is None for result in factors.results),
+        check_vma=bool(mesh.manual_axes),
     )
-    return list(mapped(*placed))
+    shardings = tuple(NamedSharding(mesh, spec) for spec in in_specs)
+    return lambda *arrays: mapped(*jax.sharding.reshard(arrays, shardings))
 
 
 def automatically(site: Site, avals: Sequence[Any], bind: _Bind) -> Any:

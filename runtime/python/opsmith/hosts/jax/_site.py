@@ -9,6 +9,12 @@ from typing import Any, NamedTuple
 from opsmith._sizes import Dims
 from opsmith.hosts import Meta, Schema, Slot
 
+NO_DATA = (0,)
+"""The last dim of an array that stands for a tensor whose data is not read."""
+WORDS = (2,)
+"""That of an array of uint32 that holds the bits of a hidden 64-bit output, for a JAX that has no
+such types. The gradient gets them back unchanged."""
+
 
 @dataclass(frozen=True)
 class Attrs:
@@ -30,12 +36,12 @@ class Operand(NamedTuple):
     """As the op sees it: int64 for an array of 32 bits that is widened on the way."""
     loops: tuple[bool, ...] = ()
     """Which of the site's loops it has a leading dim for."""
-    shape_only: bool = False
-    """Its data is not read, so it has none: its shape ends with an extra 0."""
+    tail: Dims = ()
+    """NO_DATA or WORDS, if its shape ends with that."""
 
     def example(self, shape: Dims) -> Dims:
         """What one run of the op sees of an array's shape."""
-        return tuple(shape[sum(self.loops) : len(shape) - self.shape_only])
+        return tuple(shape[sum(self.loops) : len(shape) - len(self.tail)])
 
 
 class Result(NamedTuple):
@@ -48,6 +54,7 @@ class Result(NamedTuple):
     """For one run of the op. The array has a dim for each loop before these."""
     operand: int | None = None
     """The one that it updates."""
+    tail: Dims = ()
 
 
 @dataclass(frozen=True)
@@ -96,7 +103,7 @@ class Site:
         schema, inputs = self.schema, self.metas(arrays)
         outputs = zip(schema.outputs, schema.infer(inputs, self.attrs.values), strict=True)
         results = [
-            Result(slot, item, meta.dtype, tuple(meta.shape))
+            Result(slot, item, meta.dtype, tuple(meta.shape), None, self._tail(slot, meta))
             for slot, value in outputs
             for item, meta in enumerate(slot.items(value))
             if self.wanted is None or (slot.name, item) in self.wanted
@@ -110,5 +117,10 @@ class Site:
             ]
         return results
 
-    def dtype_in_jax(self, dtype: str) -> str:
-        return "int32" if self.is_narrow and dtype == "int64" else dtype
+    def _tail(self, output: Slot, meta: Meta) -> Dims:
+        return WORDS if self.is_narrow and output.intermediate and "64" in meta.dtype else ()
+
+    def dtype_in_jax(self, result: Result) -> str:
+        if result.tail:
+            return "uint32"
+        return "int32" if self.is_narrow and result.dtype == "int64" else result.dtype
