@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -128,15 +127,9 @@ class Report:
                 raise TooManyMistakesError
             self.mistakes.append(mistake.with_traceback(None))
 
-    @contextmanager
-    def attempt(self) -> Iterator[None]:
+    def attempt(self) -> _Attempt:
         """Records a mistake raised in the block, and carries on after it."""
-        try:
-            yield
-        except Mistake as mistake:
-            self.add(mistake)
-        except AlreadyReportedError:
-            pass
+        return _Attempt(self)
 
     def finish(self) -> None:
         ordered = sorted(
@@ -145,6 +138,19 @@ class Report:
         )
         if ordered:
             raise GenerationError("\n".join(dict.fromkeys(map(str, ordered))))
+
+
+@dataclass(slots=True)
+class _Attempt:
+    report: Report
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
+        if isinstance(error, Mistake):
+            self.report.add(error)
+        return isinstance(error, Mistake | AlreadyReportedError)
 
 
 def nearest(name: str, candidates: Iterable[str]) -> str | None:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import hashlib
-import multiprocessing
+import io
 import os
 import pickle
 import sys
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from opsmith_codegen.emit.files import library_files, op_files, shared_files
 from opsmith_codegen.emit.outline import Outline, outline, outlines
 from opsmith_codegen.library import Layout, Library, files_under, folded
 from opsmith_codegen.output import locked
+from opsmith_codegen.reader.tree import MAX_BYTES
 
 _BATCH = 100
 """Each batch reads the built-in specs that it needs again, so a smaller one would not pay."""
@@ -35,7 +36,9 @@ class _Product:
 def _digest(paths: Iterable[Path]) -> str:
     total = hashlib.sha256()
     for path in paths:
-        total.update(repr((str(path), path.read_bytes())).encode())
+        with io.FileIO(path) as file:
+            data = file.read(MAX_BYTES + 1)
+        total.update(b"%a %d %b" % (str(path), len(data), data))
     return total.hexdigest()
 
 
@@ -47,12 +50,21 @@ def _products(layout: Layout, builtin: Path, paths: Sequence[Path]) -> list[_Pro
     ]
 
 
-def _make(layout: Layout, builtin: Path, paths: Sequence[Path]) -> list[_Product]:
-    workers = min(len(os.sched_getaffinity(0)), len(paths) // _BATCH)
+def _start_worker() -> None:
+    # A batch keeps nearly all that it makes, so the usual frequent collections find nothing.
+    gc.freeze()
+    gc.set_threshold(1_000_000)
+
+
+def _make(layout: Layout, builtin: Path, paths: Sequence[Path], may_fork: bool) -> list[_Product]:
+    workers = min(len(os.sched_getaffinity(0)), len(paths) // _BATCH) if may_fork else 1
     if workers < 2:
         return _products(layout, builtin, paths) if paths else []
+    import multiprocessing  # noqa: PLC0415
+    from concurrent.futures import ProcessPoolExecutor  # noqa: PLC0415
+
     batches = [paths[i : i + _BATCH] for i in range(0, len(paths), _BATCH)]
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker) as pool:
         made = pool.map(partial(_products, layout, builtin), batches)
         return [product for batch in made for product in batch]
 
@@ -77,11 +89,13 @@ class _Cache:
         """A cache that cannot be written costs only time."""
         unfinished = self._path.with_suffix(".partial")
         with contextlib.suppress(OSError), locked(self._path.parent):
-            unfinished.write_bytes(b"".join(map(pickle.dumps, (self._stamp, digests, products))))
+            with unfinished.open("wb") as file:
+                for part in (self._stamp, digests, products):
+                    pickle.dump(part, file)
             unfinished.replace(self._path)
 
 
-def _update(layout: Layout, builtin: Path, cache: _Cache) -> list[_Product] | None:
+def _update(layout: Layout, builtin: Path, cache: _Cache, may_fork: bool) -> list[_Product] | None:
     """None if the specs cannot be taken a few at a time, as when some of them clash."""
     paths = layout.spec_paths()
     digests = {path.stem: _digest([path]) for path in paths}
@@ -90,7 +104,7 @@ def _update(layout: Layout, builtin: Path, cache: _Cache) -> list[_Product] | No
     products = {name: p for name, p in products.items() if edited.isdisjoint(p.depends_on)}
     stale = [path for path in paths if path.stem not in products]
     try:
-        products |= {p.outline.name: p for p in _make(layout, builtin, stale)}
+        products |= {p.outline.name: p for p in _make(layout, builtin, stale, may_fork)}
     except GenerationError:
         return None
     names = [folded(name) for product in products.values() for name in product.outline.family]
@@ -103,12 +117,14 @@ def _update(layout: Layout, builtin: Path, cache: _Cache) -> list[_Product] | No
     return [products[name] for name in sorted(products)]
 
 
-def generate(layout: Layout, builtin: Path, cache: Path) -> tuple[list[Outline], dict[str, str]]:
+def generate(
+    layout: Layout, builtin: Path, cache: Path, may_fork: bool = True
+) -> tuple[list[Outline], dict[str, str]]:
     """The same files as `library_files` gives, and the same GenerationError."""
-    try:
-        products = _update(layout, builtin, _Cache(cache, layout, builtin))
-    except OSError:
-        products = None
+    products = None
+    if not layout.only:
+        with contextlib.suppress(OSError):
+            products = _update(layout, builtin, _Cache(cache, layout, builtin), may_fork)
     if not products:
         # Read together, the specs report all their mistakes at once.
         library = Library(layout, builtin)
@@ -118,3 +134,13 @@ def generate(layout: Layout, builtin: Path, cache: Path) -> tuple[list[Outline],
     for product in products:
         files |= product.files
     return ops, files
+
+
+def generate_for_build(
+    layout: Layout, builtin: Path, cache: Path
+) -> tuple[list[Outline], dict[str, str]]:
+    """The files that `runtime_files` gives. The caller may have threads, so this does not fork."""
+    ops, files = generate(layout, builtin, cache, may_fork=False)
+    return ops, {
+        name: text for name, text in files.items() if not name.startswith(("docs/", "tests/"))
+    }

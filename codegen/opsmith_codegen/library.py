@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -22,6 +23,7 @@ from opsmith_codegen.model import Spec
 from opsmith_codegen.op import Op
 from opsmith_codegen.reader.spec import read_spec
 from opsmith_codegen.settings import Settings, read_settings
+from opsmith_codegen.sizes.expr import TooLargeError
 
 SUFFIXES = (".yaml", ".yml")
 _RECURSION_LIMIT = 20_000
@@ -40,10 +42,12 @@ def deep_recursion() -> Iterator[None]:
 
 def files_under(folder: Path, *suffixes: str) -> list[Path]:
     """In a fixed order, without what editors and archivers leave behind."""
-    found = (path for path in folder.rglob("*") if path.suffix.lower() in suffixes)
-    depth = len(folder.parts)
-    visible = (p for p in found if not any(part[0] in ".~#" for part in p.parts[depth:]))
-    return sorted((path for path in visible if not path.is_dir()), key=Path.as_posix)
+    found = []
+    for place, folders, names in os.walk(folder):
+        folders[:] = (name for name in folders if name[0] not in ".~#")
+        parent = Path(place)
+        found += [parent / n for n in names if n[0] not in ".~#" and n.lower().endswith(suffixes)]
+    return sorted(found, key=str)
 
 
 def folded(name: str) -> str:
@@ -230,5 +234,7 @@ class Library:
             raise Mistake(spec.position, "only a built-in op can be a primitive of the SDK", note)
         try:
             return compile_spec(spec, self)
-        except RecursionError:
-            raise Mistake(spec.position, "this op's formula is too long") from None
+        except (RecursionError, TooLargeError):
+            raise Mistake(
+                spec.position, "the formula or the sizes of this op grow too long"
+            ) from None

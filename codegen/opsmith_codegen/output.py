@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import fcntl
+import io
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -27,46 +28,66 @@ def locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _is_ours(path: Path) -> bool:
-    if "__pycache__" in path.parts or not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return path.name.endswith(_PARTIAL) or MARK.encode() in file.readline(200)
+# A large library has tens of thousands of files, for which pathlib would take most of the time.
+def _read(path: str) -> bytes | None:
+    try:
+        with io.FileIO(path) as file:
+            return file.readall()
+    except FileNotFoundError:
+        return None
+
+
+def _replace(path: str, data: bytes) -> None:
+    with io.BufferedWriter(io.FileIO(path + _PARTIAL, "w")) as file:
+        file.write(data)
+    os.replace(path + _PARTIAL, path)  # noqa: PTH105
+
+
+def _listing(folder: Path) -> set[str]:
+    found: set[str] = set()
+    for place, folders, names in os.walk(folder):
+        folders[:] = (name for name in folders if name != "__pycache__")
+        prefix = "".join(f"{part}/" for part in Path(place).relative_to(folder).parts)
+        found.update(prefix + name for name in names)
+    return found
 
 
 def _differences(
     folder: Path, files: Mapping[str, str]
-) -> Iterator[tuple[Path, bytes | None, bytes | None]]:
+) -> Iterator[tuple[str, bytes | None, bytes | None]]:
     """Each file that is not as it should be, with what it holds and what it should."""
-    texts = {folder / name: text for name, text in sorted(files.items())}
-    for path, text in texts.items():
+    for name, text in sorted(files.items()):
         wanted = text.encode()
-        found = path.read_bytes() if path.is_file() else None
+        found = _read(f"{folder}/{name}")
         if found != wanted:
-            yield path, found, wanted
-    for path in sorted(filter(_is_ours, set(folder.rglob("*")) - texts.keys())):
-        yield path, path.read_bytes(), None
+            yield name, found, wanted
+    for name in sorted(_listing(folder) - files.keys()):
+        if (folder / name).is_file():
+            with (folder / name).open("rb") as file:
+                is_ours = name.endswith(_PARTIAL) or MARK.encode() in file.readline(200)
+            if is_ours:
+                yield name, _read(f"{folder}/{name}"), None
 
 
-def write(folder: Path, files: Mapping[str, str]) -> list[Path]:
-    """Touches only the files that must change, and gives those."""
+def write(folder: Path, files: Mapping[str, str]) -> list[str]:
+    """Touches only the files that must change, and gives their names."""
     with locked(folder):
         changes = list(_differences(folder, files))
-        for path, _, wanted in changes:
+        for parent in {name.rpartition("/")[0] for name, _, _ in changes}:
+            (folder / parent).mkdir(exist_ok=True)
+        for name, _, wanted in changes:
             if wanted is None:
-                path.unlink(missing_ok=True)
-                continue
-            path.parent.mkdir(exist_ok=True)
-            partial = path.with_name(path.name + _PARTIAL)
-            partial.write_bytes(wanted)
-            partial.replace(path)
-    return [path for path, _, _ in changes]
+                (folder / name).unlink(missing_ok=True)
+            else:
+                _replace(f"{folder}/{name}", wanted)
+    return [name for name, _, _ in changes]
 
 
 def diff(folder: Path, files: Mapping[str, str]) -> str:
     """What `write` would change. Empty if nothing."""
     parts = []
-    for path, found, wanted in _differences(folder, files):
+    for name, found, wanted in _differences(folder, files):
+        path = folder / name
         state = "missing" if found is None else "orphaned" if wanted is None else "stale or edited"
         old, new = ((data or b"").decode(errors="replace").splitlines() for data in (found, wanted))
         lines = difflib.unified_diff(

@@ -45,10 +45,23 @@ class Snippet:
             column += not character.isspace()
         return origins
 
+    @cached_property
+    def _is_verbatim(self) -> bool:
+        at, lines = self.position, self.position.source.lines
+        return (
+            not self.style
+            and at.line < len(lines)
+            and lines[at.line].startswith(self.text, at.column)
+        )
+
     def span(self, start: int, end: int) -> Position:
         if not self.text:
             return self.position
-        line, column = self._origins[min(start, len(self.text) - 1)]
+        first = min(start, len(self.text) - 1)
+        if self._is_verbatim:
+            line, column = self.position.line, self.position.column + first
+        else:
+            line, column = self._origins[first]
         return Position(self.position.source, line, column, max(end - start, 1))
 
     @cached_property
@@ -65,6 +78,8 @@ class Snippet:
         return start + len(data[:utf8_column].decode(errors="ignore"))
 
     def _bounds(self, node: ast.expr | ast.stmt | ast.keyword) -> tuple[int, int]:
+        if node.end_lineno == 1 and self.text.isascii():
+            return node.col_offset, node.end_col_offset or 0
         start = self._offset(node.lineno, node.col_offset)
         return start, self._offset(node.end_lineno or node.lineno, node.end_col_offset or 0)
 
@@ -90,6 +105,9 @@ class Snippet:
                 return "YAML has joined these lines; to keep them apart, start with '|'"
         return self.cut_at_comma
 
+    def _too_deep(self) -> Mistake:
+        return Mistake(self.position, f"this nests more than {MAX_NESTING} levels deep")
+
     def mistake(
         self, node: ast.expr | ast.stmt | ast.keyword, message: str, note: str | None = None
     ) -> Mistake:
@@ -101,24 +119,21 @@ class Snippet:
         if len(self.text) > MAX_CODE:
             message = f"an expression or a formula may have at most {MAX_CODE:,} characters"
             raise Mistake(self.position, message)
-        too_deep = Mistake(self.position, f"this nests more than {MAX_NESTING} levels deep")
         try:
             with warnings.catch_warnings(action="ignore"):
                 module = ast.parse(self.text)
-        except SyntaxError as error:
+        except (SyntaxError, ValueError) as raised:
+            # Before Python 3.11.4, a NUL is a ValueError.
+            error = raised if isinstance(raised, SyntaxError) else SyntaxError(str(raised))
             if "too many nested" in error.msg:
-                raise too_deep from None
-            start = self._offset(error.lineno or 1, 0)
-            start += max((error.offset or 1) - 1, 0)
-            raise Mistake(
-                self.span(start, start), f"cannot read this: {error.msg}", self._syntax_note()
-            ) from None
+                raise self._too_deep() from None
+            start = self._offset(error.lineno or 1, 0) + max((error.offset or 1) - 1, 0)
+            message = f"cannot read this: {error.msg}"
+            raise Mistake(self.span(start, start), message, self._syntax_note()) from None
         except (RecursionError, MemoryError):
-            raise too_deep from None
-        except ValueError as error:
-            raise Mistake(self.position, f"cannot read this: {error}") from None
-        if any(depth > MAX_NESTING for depth in _depths(module)):
-            raise too_deep
+            raise self._too_deep() from None
+        if len(self.text) > MAX_NESTING and any(depth > MAX_NESTING for depth in _depths(module)):
+            raise self._too_deep()
         if not module.body:
             raise Mistake(self.position, "expected an expression, but this is empty")
         return module.body

@@ -52,7 +52,7 @@ class Revision:
             return None
         # Only the built-in library has primitives. Another revision of it calls its own ops.
         is_builtin = not self.layout.stands_alone and any(
-            re.search(rb"(?m)^primitive *:", path.read_bytes()) for path in paths
+            re.search(rb"(?m)^primitive *:", path.read_bytes()) for path in paths if path.is_file()
         )
         with self.named():
             layout = replace(self.layout, only=None)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from opsmith_codegen.emit.target import Target
+from opsmith_codegen.memo import memo
 from opsmith_codegen.model import Attr, Constant, Spec, Tensor
 from opsmith_codegen.sizes.expr import Type
 
@@ -48,10 +49,13 @@ _ELEMENTS = {
     "float32": "float",
     "float64": "double",
 }
+_ESCAPES = {b: chr(b) if 32 <= b < 127 else f"\\{b:03o}" for b in range(256)}
+_ESCAPES |= str.maketrans({"\n": "\\n", "\t": "\\t", '"': '\\"', "\\": "\\\\"})
 _ATTRS = {"float": "double", "scalar": "Scalar", "bool": "bool", "str": "Text", "dtype": "DType"}
 _SIZES = {"float": "double", "scalar": "Scalar", "bool": "bool", "text": "Text", "tensor": "Input"}
 
 
+@memo
 def identifier(name: str) -> str:
     """The name itself, or where C++ would refuse that, with one more underscore."""
     stem = name.rstrip("_")
@@ -65,18 +69,18 @@ def possible_macros(names: Iterable[str]) -> list[str]:
     )
 
 
+@memo
 def camel(name: str) -> str:
     return "".join(word[:1].upper() + word[1:] for word in name.split("_"))
 
 
 def string(text: str) -> str:
     """A literal with exactly these UTF-8 bytes, in ASCII and free of trigraphs."""
-    named = {"\n": "\\n", "\t": "\\t", '"': '\\"', "\\": "\\\\"}
-    data = text.encode(errors="surrogateescape")
-    escaped = (named.get(chr(b)) or (chr(b) if 32 <= b < 127 else f"\\{b:03o}") for b in data)
-    return '"' + re.sub(r"(?<=\?)\?", r"\\?", "".join(escaped)) + '"'
+    escaped = text.encode(errors="surrogateescape").decode("latin-1").translate(_ESCAPES)
+    return '"' + (re.sub(r"(?<=\?)\?", r"\\?", escaped) if "??" in text else escaped) + '"'
 
 
+@memo
 def comment(text: str) -> str:
     """Text that cannot end a `//` comment early, or carry it on."""
     return re.sub(r"[^ -\[\]-~]|\?(?=\?)", "_", text)
@@ -179,7 +183,9 @@ def size_type(kind: Type, integer: str = "Int") -> str:
 
 
 def indented(lines: Iterable[str], by: int = 2) -> list[str]:
-    return [" " * by + part if part else "" for line in lines for part in line.split("\n")]
+    margin, given = " " * by, list(lines)
+    parts = "\n".join(given).split("\n") if given else []
+    return [part and margin + part for part in parts]
 
 
 def block(head: str, lines: Iterable[str], tail: str = "") -> list[str]:

@@ -192,4 +192,4 @@ class FormulaWriter:
 
 
 def uses(name: str, lines: list[str]) -> bool:
-    return any(re.search(rf"\b{name}\b", line) for line in lines)
+    return any(re.search(rf"\b{name}\b", line) for line in lines if name in line)

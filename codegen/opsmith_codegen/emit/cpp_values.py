@@ -11,6 +11,7 @@ from opsmith_codegen.formula.expressions import ATOM, SYMBOLS, Names, Text, oper
 from opsmith_codegen.formula.graph import Column, Graph, Node, cost_of, is_leaf, operands, walk
 from opsmith_codegen.formula.plan import Place
 from opsmith_codegen.formula.typing_rules import computed, is_float, plain
+from opsmith_codegen.memo import memo
 from opsmith_codegen.model import Spec
 from opsmith_codegen.sizes.expr import Expr
 
@@ -35,6 +36,7 @@ def predicate(spec: Spec, holds: Sequence[bool]) -> str:
     return " || ".join(f"({case})" for case in cases)
 
 
+@memo
 def element_type(spec: Spec, column: Column) -> str:
     """The C++ type that has the dtype `column` gives for each binding."""
     column = plain(column)

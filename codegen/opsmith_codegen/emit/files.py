@@ -10,10 +10,11 @@ from opsmith_codegen.emit import header, python, reference, registration
 from opsmith_codegen.emit.hosts import HOSTS
 from opsmith_codegen.emit.outline import Outline, outlines
 from opsmith_codegen.emit.render import render
-from opsmith_codegen.library import Library
+from opsmith_codegen.library import Library, deep_recursion
 from opsmith_codegen.op import Op
 
 
+@deep_recursion()
 def _op_runtime_files(op: Op, library: Library) -> dict[str, str]:
     sources = registration.registration(op, library)
     files = {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -59,10 +60,7 @@ def literal(value: Constant) -> str:
 
 def docstring(text: str) -> str:
     """The inside of a docstring that reads back as `text`, but for its indentation."""
-    escaped = "".join(
-        c if c == "\n" or (c.isascii() and c.isprintable()) else ascii(c)[1:-1]
-        for c in text.replace("\\", "\\\\")
-    )
+    escaped = re.sub(r"[^\n -~]|\\", lambda match: ascii(match[0])[1:-1], text)
     return "\n".join(
         f"    {line}" if line else "" for line in escaped.replace('"', '\\"').split("\n")
     ).lstrip(" ")

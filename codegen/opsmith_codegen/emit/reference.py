@@ -11,6 +11,7 @@ from opsmith_codegen.emit.render import render
 from opsmith_codegen.formula.graph import POINTWISE, is_leaf, operands, walk
 from opsmith_codegen.formula.plan import Call, Plan, Stage
 from opsmith_codegen.formula.rows import Loop, schedule
+from opsmith_codegen.library import deep_recursion
 from opsmith_codegen.model import Attr, Constant, Example, Spec, Tensor
 from opsmith_codegen.op import Op
 from opsmith_codegen.sizes import build
@@ -148,6 +149,7 @@ def _sections(op: Op) -> dict[str, str]:
     return {title: text for title, text in sections.items() if text}
 
 
+@deep_recursion()
 def entry(op: Op) -> str:
     sections = _sections(op)
     fence = "`" * max(
@@ -158,6 +160,7 @@ def entry(op: Op) -> str:
     return render("entry.md", op.spec, sections=sections, fence=fence, notes=notes)
 
 
+@deep_recursion()
 def describe_op(op: Op) -> str:
     sections = _sections(op) | {"Fused as": _fusion(op)}
     if op.grad and op.grad.has_fallback:

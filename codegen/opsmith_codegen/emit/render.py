@@ -25,11 +25,18 @@ def _environment() -> jinja2.Environment:
     environment.filters["body"] = lambda lines, by=2: "".join(
         f"{line}\n" for line in cpp.indented(lines, by)
     )
-    environment.globals["cpp"] = cpp
     return environment
+
+
+@functools.cache
+def _template(name: str) -> jinja2.Template:
+    template = _environment().get_template(f"{name}.j2")
+    # Jinja copies the globals for each rendering, which is slow for its own chain of mappings.
+    template.globals = {**template.globals, "cpp": cpp}
+    return template
 
 
 def render(template: str, spec: Spec | None, **values: object) -> str:
     origin = cpp.comment(spec.position.source.label).replace("--", "-_") if spec else "the specs"
     mark = f"{MARK} from {origin}. Do not edit."
-    return _environment().get_template(f"{template}.j2").render(mark=mark, spec=spec, **values)
+    return _template(template).render(mark=mark, spec=spec, **values)

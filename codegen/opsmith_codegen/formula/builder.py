@@ -9,7 +9,7 @@ from typing import Protocol
 from opsmith_codegen.diagnostics import Mistake, Position
 from opsmith_codegen.dtypes import INTEGER, describe
 from opsmith_codegen.formula.graph import Column, Graph, Node
-from opsmith_codegen.formula.shapes import Shape, canonical_dim, is_soft
+from opsmith_codegen.formula.shapes import Shape, canonical_dim, dims_that_meet
 from opsmith_codegen.formula.typing_rules import Typing, computed, is_float, plain
 from opsmith_codegen.model import Check, Spec, Tensor
 from opsmith_codegen.op import Op
@@ -64,6 +64,8 @@ class Builder:
     """For each call: where it is, and its results by name."""
     declared: dict[Expr, Expr] = field(default_factory=dict)
     """Each input's `.shape` in terms of its signature."""
+    terms: int = 0
+    """How much of formulas has been read. An op that calls another twice doubles it."""
 
     def __post_init__(self) -> None:
         self.types = Typing(self.spec)
@@ -138,12 +140,9 @@ class Builder:
             )
 
     def broadcast_shapes(self, shapes: Sequence[Shape]) -> Shape:
-        message = f"the shapes {' and '.join(map(str, shapes))} do not broadcast"
-        rank = max(len(shape.dims) for shape in shapes)
-        for column in zip(*(shape.extended(rank).dims for shape in shapes), strict=True):
-            hard = [dim for dim in column if dim is not build.ONE and not is_soft(dim)]
-            for dim in hard[1:]:
-                self.require_same_dim(hard[0], dim, message)
+        for pair in dims_that_meet(*shapes):
+            message = f"the shapes {' and '.join(map(str, shapes))} do not broadcast"
+            self.require_same_dim(*pair, message)
         return self.graph.shapes.broadcast(shapes)
 
     def conform(self, x: Node, shape: Shape, what: str) -> Node:
@@ -187,7 +186,7 @@ class Builder:
         return self.graph.node("size", [], self.types.fixed(dtypes[value.type]), Shape(), value)
 
     def convert(self, x: Node, dtype: Column) -> Node:
-        if computed(x.dtype) == computed(dtype):
+        if x.dtype == dtype or computed(x.dtype) == computed(dtype):
             return x
         if x.op == "const" and (not isinstance(x.data, float) or all(map(is_float, dtype))):
             return self.graph.node("const", [], dtype, x.shape, x.data)
@@ -226,6 +225,8 @@ class Builder:
         return self.convert(x, wanted)
 
     def check_narrowing(self, x: Node, wanted: Column, what: str) -> None:
+        if x.dtype == wanted:
+            return
         for index, (mine, other) in enumerate(zip(plain(x.dtype), plain(wanted), strict=True)):
             if (is_float(mine) and not is_float(other)) or (other == "bool" and mine != "bool"):
                 message = f"{what} is {other}, but this is {mine}{self.types.when(index)}"

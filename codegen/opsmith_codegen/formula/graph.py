@@ -27,7 +27,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -108,9 +108,14 @@ class Graph:
         each: Expr | None = None,
     ) -> Node:
         key = (op, tuple(args), dtype, shape, repr(data) if op == "const" else data)
-        return self._nodes.setdefault(key, Node(op, tuple(args), dtype, shape, data, each))
+        node = self._nodes.get(key)
+        if node is None:
+            node = self._nodes[key] = Node(op, key[1], dtype, shape, data, each)
+        return node
 
     def rebuilt(self, node: Node, args: Sequence[Node], shape: Shape | None = None) -> Node:
+        if shape is None and tuple(args) == node.args:
+            return node
         new = self.node(node.op, args, node.dtype, shape or node.shape, node.data, node.each)
         return self.named_like(new, node)
 
@@ -143,16 +148,22 @@ def walk(roots: Iterable[Node], into: Callable[[Node], Iterable[Node]] | None = 
     """Each node once, after those that `into` gives for it: by default, its args."""
     order: list[Node] = []
     seen: set[Node] = set()
-    pending = [(root, False) for root in roots][::-1]
-    while pending:
-        node, is_ready = pending.pop()
-        if is_ready:
+    path: list[tuple[Node, Iterator[Node]]] = []
+    siblings = iter(roots)
+    while True:
+        for node in siblings:
+            if node not in seen:
+                seen.add(node)
+                if args := into(node) if into else node.args:
+                    path.append((node, siblings))
+                    siblings = iter(args)
+                    break
+                order.append(node)
+        else:
+            if not path:
+                return order
+            node, siblings = path.pop()
             order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            pending.append((node, True))
-            pending += [(arg, False) for arg in (into(node) if into else node.args)][::-1]
-    return order
 
 
 def is_leaf(node: Node) -> bool:
@@ -164,7 +175,7 @@ def is_leaf(node: Node) -> bool:
 
 def operands(node: Node) -> tuple[Node, ...]:
     """Its args within one fused kernel."""
-    return () if is_leaf(node) else node.args
+    return node.args if node.op == "apply" or not is_leaf(node) else ()
 
 
 def cost_of(node: Node) -> int:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
-from opsmith_codegen.diagnostics import did_you_mean
+from opsmith_codegen.diagnostics import Position, did_you_mean
 from opsmith_codegen.dtypes import DTYPES, INTEGER
 from opsmith_codegen.formula import structure
 from opsmith_codegen.formula.builder import Builder
@@ -44,6 +43,7 @@ OPERATORS: dict[type[ast.AST], tuple[str, str]] = {
 }
 """The symbol of each operator, and the built-in op that it stands for."""
 
+_MOST_TERMS = 20_000
 _LONGEST_SIZE = 1000
 """A formula's sizes are copied into each use, so a few lines can double one many times over."""
 
@@ -56,21 +56,33 @@ class Calls(Protocol):
     def operator(self, reader: Reader, name: str, args: Sequence[Node]) -> Node: ...
 
 
+@dataclass(slots=True)
+class _Pointing:
+    """Gives the builder a position for the length of a block."""
+
+    b: Builder
+    position: Position
+
+    def __enter__(self) -> None:
+        self.b.position, self.position = self.position, self.b.position
+
+    def __exit__(self, *error: object) -> None:
+        self.b.position = self.position
+
+
 @dataclass
 class Reader:
     b: Builder
     frame: Frame
     snippet: Snippet
     calls: Calls
+    _values: dict[ast.expr, Value] = field(default_factory=dict)
+    """Some are asked for twice, which would double the work at each level of nesting."""
 
-    @contextmanager
-    def at(self, node: ast.expr | ast.stmt) -> Iterator[None]:
+    def at(self, node: ast.expr | ast.stmt) -> _Pointing:
         """Mistakes and run-time errors point here, or at the call if this op is being inlined."""
-        before = self.b.position
-        if self.frame.sizes is None:
-            self.b.position = self.snippet.at(node)
-        yield
-        self.b.position = before
+        is_own = self.frame.sizes is None
+        return _Pointing(self.b, self.snippet.at(node) if is_own else self.b.position)
 
     def statement(self, statement: ast.stmt) -> None:
         match statement:
@@ -190,8 +202,11 @@ class Reader:
         raise self.snippet.mistake(node, "expected a dtype, such as float32, T or acc(T)", note)
 
     def tensor(self, node: ast.expr) -> Node:
+        value = self.value(node)
+        if isinstance(value, Node) and not value.each and value.op != "input":
+            return value
         with self.at(node):
-            return self.as_tensor(self.value(node))
+            return self.as_tensor(value)
 
     def as_tensor(self, value: Value) -> Node:
         if isinstance(value, Expr):
@@ -207,9 +222,20 @@ class Reader:
         return is_absent(self.b, value)
 
     def value(self, node: ast.expr) -> Value:
+        if node not in self._values:
+            self._values[node] = value = self._value(node)
+            # A derivative's terms follow from the formula's, but a list can double in any.
+            self.b.terms += _count(value) - bool(self.frame.gradients)
+            if self.b.terms > _MOST_TERMS:
+                message = f"with the ops that it calls, this formula has over {_MOST_TERMS:,} terms"
+                with self.at(node):
+                    raise self.b.mistake(message, "split it into ops that are called in turn")
+        return self._values[node]
+
+    def _value(self, node: ast.expr) -> Value:
+        if isinstance(node, ast.Name):
+            return self.frame.lookup(self.b, self.snippet, node)
         with self.at(node):
-            if isinstance(node, ast.Name):
-                return self.frame.lookup(self.b, self.snippet, node)
             if self.is_size(node) and not self._is_float_arithmetic(node):
                 return self.size(node)
             return self._computed(node)
@@ -315,19 +341,29 @@ def is_absent(b: Builder, value: Value) -> bool:
     return value is build.NOTHING
 
 
+def _count(value: Value) -> int:
+    return 1 + sum(map(_count, value)) if isinstance(value, tuple) else 1
+
+
 def _is_constant(node: ast.expr, value: object) -> bool:
     return isinstance(node, ast.Constant) and node.value is value
 
 
 def _replaced(root: ast.expr, old: ast.expr, name: str) -> ast.expr:
-    """A copy of `root` with a name in place of `old`."""
+    """`root` with a name in place of `old`. Only what holds `old` is copied."""
+
+    parents = {child: node for node in ast.walk(root) for child in ast.iter_child_nodes(node)}
+    above: set[ast.AST] = set()
+    part: ast.AST = old
+    while part in parents:
+        above.add(part := parents[part])
 
     def copy(node: object) -> object:
         if node is old:
             return ast.copy_location(ast.Name(name, ast.Load()), old)
         if isinstance(node, list):
             return [copy(item) for item in node]
-        if isinstance(node, ast.AST):
+        if isinstance(node, ast.AST) and node in above:
             fields = {field: copy(value) for field, value in ast.iter_fields(node)}
             return ast.copy_location(type(node)(**fields), node)
         return node

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+from opsmith_codegen.memo import memo
 from opsmith_codegen.sizes import build, linear
 from opsmith_codegen.sizes.build import ONE
 from opsmith_codegen.sizes.expr import INT, Expr, make
@@ -30,6 +31,7 @@ def _back(items: Expr, count: int) -> Expr:
     return make("back", INT, whole, build.const(count + dropped))
 
 
+@memo
 def canonical_dim(dim: Expr) -> Expr:
     softened = {
         part: _back(part.args[0], -(part.args[1].integer or 0))
@@ -41,19 +43,20 @@ def canonical_dim(dim: Expr) -> Expr:
     return linear.canonical(build.substitute(linear.canonical(dim), softened))
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(NamedTuple):
     head: frozenset[Expr] = frozenset()
     """Lists of unknown length, whose broadcast precedes `dims`."""
     dims: tuple[Expr, ...] = ()
 
     @staticmethod
+    @memo
     def of(items: Expr) -> Shape:
         head, tail = build.split_tail(items)
         parts = head.args if head.op == "broadcast" else () if head is build.EMPTY else (head,)
         return Shape(frozenset(parts), tuple(map(canonical_dim, tail)))
 
     @property
+    @memo
     def expr(self) -> Expr:
         return build.join(
             [build.broadcast(sorted(self.head, key=sort_key)), build.list_of(self.dims)]
@@ -63,9 +66,11 @@ class Shape:
     def is_scalar(self) -> bool:
         return not self.head and not self.dims
 
+    @memo
     def __str__(self) -> str:
         return show(self.expr)
 
+    @memo
     def extended(self, rank: int) -> Shape:
         """With at least `rank` dims spelt out. Those that do not exist are 1."""
         count = rank - len(self.dims)
@@ -82,6 +87,7 @@ class Shape:
     def with_dim(self, axis: int, dim: Expr) -> Shape:
         return self.spliced(axis, 1, (dim,))
 
+    @memo
     def spliced(self, axis: int, count: int, dims: tuple[Expr, ...]) -> Shape:
         """With `dims` in place of `count` dims from `axis`, which is negative or 0 (the end)."""
         whole = self.extended(-axis)
@@ -89,10 +95,12 @@ class Shape:
         return Shape(whole.head, (*whole.dims[:start], *dims, *whole.dims[start + count :]))
 
     @property
+    @memo
     def last(self) -> Expr:
         return self.dim(-1)
 
     @property
+    @memo
     def outer(self) -> Shape:
         return self.spliced(-1, 1, ())
 
@@ -123,6 +131,8 @@ class Equalities:
         return len(a) == len(b) and all(map(self.same_dim, a, b))
 
     def same(self, a: Shape, b: Shape) -> bool:
+        if a == b:
+            return True
         if a.head and b.head:
             rank = max(len(a.dims), len(b.dims))
             a, b = a.extended(rank), b.extended(rank)
@@ -136,6 +146,11 @@ class Equalities:
     def broadcast(self, shapes: Iterable[Shape]) -> Shape:
         """Assumes that they do broadcast."""
         given = list(shapes)
+        if not self._alias:
+            return _broadcast_without_aliases(*given)
+        return self._broadcast(given)
+
+    def _broadcast(self, given: Sequence[Shape]) -> Shape:
         rank = max(len(shape.dims) for shape in given)
         full = [shape.extended(rank) for shape in given]
         dims = []
@@ -146,6 +161,12 @@ class Equalities:
         return Shape(frozenset().union(*(shape.head for shape in full)), tuple(dims))
 
 
+@memo
+def _broadcast_without_aliases(*shapes: Shape) -> Shape:
+    return Equalities()._broadcast(shapes)
+
+
+@memo
 def is_repeated_in(small: Shape, large: Shape) -> bool:
     """Whether broadcasting to `large` surely repeats a value of shape `small`."""
     if large.head and not small.head:
@@ -178,3 +199,12 @@ def slice_bounds(size: Expr, start: Expr, stop: Expr, step: int) -> tuple[Expr, 
     return first, linear.larger(
         linear.combine("//", rounded_up, build.const(abs(step))), build.ZERO
     )
+
+
+@memo
+def dims_that_meet(*shapes: Shape) -> list[tuple[Expr, Expr]]:
+    """The pairs of different dims that must be equal for the shapes to broadcast."""
+    rank = max(len(shape.dims) for shape in shapes)
+    columns = zip(*(shape.extended(rank).dims for shape in shapes), strict=True)
+    hard = ([dim for dim in column if dim is not ONE and not is_soft(dim)] for column in columns)
+    return [(dims[0], dim) for dims in hard for dim in dims if dim is not dims[0]]

@@ -11,17 +11,21 @@ from functools import cached_property
 
 from opsmith_codegen.dtypes import FLOATING, INDEX, INTEGER_RANGE, accumulator
 from opsmith_codegen.formula.graph import Column, Node
+from opsmith_codegen.memo import memo
 from opsmith_codegen.model import Spec, Tensor
 
 
+@memo
 def plain(column: Column) -> Column:
     return tuple(dtype.lstrip("~") for dtype in column)
 
 
+@memo
 def computed(column: Column) -> Column:
     return tuple(map(accumulator, plain(column)))
 
 
+@memo
 def is_float(dtype: str) -> bool:
     return dtype.lstrip("~") in FLOATING
 
@@ -33,6 +37,13 @@ def _widest(dtypes: Sequence[str]) -> str:
         return dtypes[0]
     order = ("float64", "float32") if is_float(dtypes[0]) else ("int64", "int32")
     return order[0] if order[0] in distinct else order[1]
+
+
+@memo
+def _widest_floats(*columns: Column) -> Column | None:
+    """None unless each binding has a float that is not weak."""
+    floats = [[d for d in dtypes if d in FLOATING] for dtypes in zip(*columns, strict=True)]
+    return tuple(map(_widest, floats)) if all(floats) else None
 
 
 def _fits(node: Node, dtype: str, target: str) -> bool:
@@ -74,6 +85,8 @@ class Typing:
 
     def join(self, nodes: Sequence[Node], allowed: Sequence[str]) -> Column:
         """The dtype in which `nodes` meet, raised from bool or integer if `allowed` lacks those."""
+        if floats := _widest_floats(*(node.dtype for node in nodes)):
+            return floats
         return tuple(self._join(nodes, i, allowed) for i in range(len(self.spec.bindings)))
 
     def _join(self, nodes: Sequence[Node], index: int, allowed: Sequence[str]) -> str:

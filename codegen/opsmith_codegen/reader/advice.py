@@ -8,7 +8,7 @@ from opsmith_codegen.diagnostics import Source
 
 _LONGEST_LINE = 1000
 _VALUE = r"^\s*(?:- +|\w+: +)+"
-_TRAPS = (
+TRAPS = (
     (r"^ *\t", "YAML does not allow tabs in indentation; use spaces"),
     (r"[\xa0\u3000]", "this line has a no-break or wide space; retype it with plain spaces"),
     (r"^\s*\w+\uff1a", "this line has a full-width colon; retype it as ': '"),
@@ -33,7 +33,7 @@ _MISALIGNED = ("did not find expected key", "did not find expected '-'", "mappin
 def advice(source: Source, lines: list[int], problem: str = "") -> str | None:
     for number in lines:
         line = source.lines[min(number, len(source.lines) - 1)][:_LONGEST_LINE]
-        for pattern, note in _TRAPS:
+        for pattern, note in TRAPS:
             if match := re.search(pattern, line):
                 return match.expand(note)
     if problem.startswith(_MISALIGNED):

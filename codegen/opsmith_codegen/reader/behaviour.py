@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from opsmith_codegen.diagnostics import Mistake
 from opsmith_codegen.dtypes import DTYPES
-from opsmith_codegen.model import DEVICES, Constant, Example, Gradient, Spec, Tolerance
+from opsmith_codegen.model import DEVICES, MAX_RANK, Constant, Example, Gradient, Spec, Tolerance
 from opsmith_codegen.reader import attrs, forms, scalars, tree
 from opsmith_codegen.reader.scope import Scope
 from opsmith_codegen.reader.tree import Items, Node, Table
@@ -92,6 +92,25 @@ def _array(node: Node) -> Constant:
     return scalars.boolean(node) if is_bool else scalars.number(node)
 
 
+def _shape(node: Node) -> tuple[int, ...]:
+    if not isinstance(node, Items):
+        return ()
+    shapes = set(map(_shape, node.items))
+    if len(shapes) > 1:
+        raise Mistake(node.position, "the rows of an array must all have the same length")
+    shape = (len(node.items), *next(iter(shapes), ()))
+    if len(shape) > MAX_RANK:
+        raise Mistake(node.position, f"a tensor may have at most {MAX_RANK} dims")
+    return shape
+
+
+def _tensor_value(spec: Spec, name: str, node: Node) -> Constant:
+    is_list = name not in spec.tensors or spec.tensors[name].is_list
+    for array in tree.items(node) if is_list else [node]:
+        _shape(array)
+    return _array(node)
+
+
 def _example(spec: Spec, node: Node, scope: Scope) -> Example:
     example = tree.table(node, node.position)
     example.allow(forms.EXAMPLE, scope.report)
@@ -104,9 +123,14 @@ def _example(spec: Spec, node: Node, scope: Scope) -> Example:
     given = entries("attrs", "attr", "dtype attr")
     result = Example(
         example.position,
-        inputs={name: _array(value) for name, value in entries("inputs", "input")},
+        inputs={
+            name: _tensor_value(spec, name, value) for name, value in entries("inputs", "input")
+        },
         attrs={name: attrs.read_value(by_name[name], v) for name, v in given if name in by_name},
-        outputs={name: _array(value) for name, value in entries("outputs", "output", "input")},
+        outputs={
+            name: _tensor_value(spec, name, value)
+            for name, value in entries("outputs", "output", "input")
+        },
     )
     required = [t.name for t in spec.inputs if not t.optional]
     required += [attr.name for attr in spec.attrs if not attr.has_default]

@@ -37,30 +37,35 @@ def _has_rows(tensor: Tensor) -> bool:
     return not tensor.is_list and tensor.shape != ()
 
 
-def _tensor_mistakes(spec: Spec, tensor: Tensor) -> Iterator[str]:
+def _tensor_mistakes(spec: Spec, tensor: Tensor) -> Iterator[Mistake]:
+    at = tensor.position
     if tensor.offsets_of:
         dtypes = {tensor.dtype_in(binding) for binding in spec.bindings}
         is_vector = [item.starred for item in tensor.shape or ()] == [False]
         if tensor.is_list or not is_vector or not dtypes <= {"int32", "int64"}:
-            yield "offsets must be one vector of int32 or int64, like int64[S + 1]"
+            yield Mistake(at, "offsets must be one vector of int32 or int64, like int64[S + 1]")
         rows = spec.tensors[tensor.offsets_of]
         if not _has_rows(rows) or rows.optional:
-            yield f"'{rows.name}' has no offsets, since it is a list, a scalar or optional"
+            yield Mistake(
+                at, f"'{rows.name}' has no offsets, since it is a list, a scalar or optional"
+            )
     if tensor.lod and not (_has_rows(tensor) and _has_rows(spec.tensors[tensor.lod])):
-        yield "a list or a scalar has no sequences to share through `lod`"
+        yield Mistake(at, "a list or a scalar has no sequences to share through `lod`")
     if tensor.view_of:
         source = spec.tensors[tensor.view_of]
         if len(spec.results) > 1 or tensor.intermediate or spec.dynamic:
-            yield "a view must be the op's only result, and have no dynamic dim"
+            yield Mistake(at, "a view must be the op's only result, and have no dynamic dim")
         if any(t.is_list or t.optional for t in (tensor, source)):
-            yield "a view, and the input that it views, cannot be a list or optional"
+            yield Mistake(at, "a view, and the input that it views, cannot be a list or optional")
         if any(tensor.dtype_in(binding) != source.dtype_in(binding) for binding in spec.bindings):
-            yield f"a view of '{source.name}' must have its dtype"
+            yield Mistake(at, f"a view of '{source.name}' must have its dtype")
         if any(t.values or t.offsets_of for t in spec.inputs):
-            yield "an op that gives a view may not run at all, so it cannot check values"
+            yield Mistake(
+                at, "an op that gives a view may not run at all, so it cannot check values"
+            )
 
 
 def mistakes(spec: Spec, dynamic_position: Position) -> Iterator[Mistake]:
     yield from _dynamic_mistakes(spec, dynamic_position)
     for tensor in spec.tensors.values():
-        yield from (Mistake(tensor.position, text) for text in _tensor_mistakes(spec, tensor))
+        yield from _tensor_mistakes(spec, tensor)

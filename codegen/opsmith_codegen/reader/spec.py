@@ -21,7 +21,7 @@ from opsmith_codegen.reader import attrs, behaviour, forms, relations, scalars, 
 from opsmith_codegen.reader.scope import Scope, check_name
 from opsmith_codegen.reader.tree import Node, Table
 from opsmith_codegen.sizes import build
-from opsmith_codegen.sizes.expr import BOOL, INT, Expr, make
+from opsmith_codegen.sizes.expr import BOOL, INT, Expr, TooLargeError, make
 from opsmith_codegen.sizes.parse import coerce
 
 _LIBRARY_MEMBERS = ("layers", "torch", "jax", "onnxruntime")
@@ -76,6 +76,9 @@ class _Reader:
             for attr in read_attrs
             if scope.kind(attr.name) == "dtype attr"
         ]
+        if len(types) > MAX_TYPES or math.prod(len(t.dtypes) for t in types) > _MAX_KERNELS:
+            limits = f"{MAX_TYPES} type variables, and {_MAX_KERNELS} combinations of their dtypes"
+            raise Mistake(types[-1].position, f"an op may have at most {limits}")
         if len(drafts) < len(input_nodes):
             scope.tolerate_unknown_names()
 
@@ -181,9 +184,6 @@ def _with_version(spec: Spec, root: Table) -> Spec:
 def _whole_spec_mistakes(spec: Spec) -> Iterator[Mistake]:
     if not spec.results:
         yield Mistake(spec.position, f"'{spec.name}' has no output and no mutable input")
-    if len(spec.types) > MAX_TYPES or math.prod(len(t.dtypes) for t in spec.types) > _MAX_KERNELS:
-        limits = f"{MAX_TYPES} type variables, and {_MAX_KERNELS} combinations of their dtypes"
-        yield Mistake(spec.types[-1].position, f"an op may have at most {limits}")
     attr_names = {attr.name for attr in spec.attrs}
     for variable in spec.types:
         setters = [t for t in spec.inputs if t.dtype == variable.name and not t.accumulator]
@@ -220,9 +220,14 @@ def _read(path: Path, label: str, report: Report) -> Spec:
     source = tree.read_source(path, label)
     root = tree.table(tree.compose(source, report), Position(source))
     root.allow(forms.SPEC, report)
-    spec = _Reader(root, report).read()
-    if not report.mistakes:
-        report.add(*_whole_spec_mistakes(spec))
+    try:
+        spec = _Reader(root, report).read()
+        if not report.mistakes:
+            report.add(*_whole_spec_mistakes(spec))
+    except TooLargeError:
+        raise Mistake(
+            root.position, "with its defaults, a size of this op grows too long"
+        ) from None
     if not report.mistakes:
         report.add(
             *relations.mistakes(spec, root.key("dynamic") if spec.dynamic else spec.position)

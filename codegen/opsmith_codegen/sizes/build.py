@@ -40,12 +40,13 @@ COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
 }
 LARGEST = 2**63 - 1
+_KINDS = {bool: BOOL, int: INT, float: FLOAT, str: TEXT, type(None): NONE}
 _LONGEST_RANGE = 16
+_LONGEST_UNROLLED = 1000
 
 
 def const(value: Value) -> Expr:
-    kinds = {bool: BOOL, int: INT, float: FLOAT, str: TEXT, type(None): NONE}
-    return make("const", kinds[type(value)], value=value)
+    return make("const", _KINDS[type(value)], value=value)
 
 
 TRUE, FALSE, NOTHING, ZERO, ONE = const(True), const(False), const(None), const(0), const(1)
@@ -270,6 +271,8 @@ def _known_items(items: Expr) -> tuple[Expr, ...] | None:
 def _unrolled(element: Expr, local: Expr, source: Expr, test: Expr) -> Expr | None:
     """A comprehension as a plain list, so that the rank of a shape made by one is known."""
     items = _known_items(source)
+    if items and len(items) * (element.weight + test.weight) > _LONGEST_UNROLLED:
+        return None
     tests = [substitute(test, {local: item}) for item in items or ()]
     if items is None or not set(tests) <= {TRUE, FALSE}:
         return None

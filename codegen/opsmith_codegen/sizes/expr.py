@@ -44,7 +44,12 @@ INTS = Type("list", INT)
 Value = bool | int | float | str | None
 SYMBOLS = ("input", "attr", "dim")
 MAX_DEPTH = 200
-"""The emitters recurse through an expression, within Python's usual limit."""
+MAX_WEIGHT = 10_000
+"""Of what a spec writes. What the passes make of that may be some times larger."""
+
+
+class TooLargeError(Exception):
+    """An expression has grown past all reason, as one can that doubles with each call."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,8 +62,14 @@ class Expr:
 
     op: str
     type: Type
-    args: tuple[Expr, ...] = ()
-    value: Value = None
+    args: tuple[Expr, ...]
+    value: Value
+    weight: int
+    """How many nodes it takes to write out."""
+    extent: int
+    """The same, with each `let` written out too."""
+    depth: int
+    """How far its nodes nest, those of each `let` included."""
 
     @property
     def name(self) -> str:
@@ -68,16 +79,6 @@ class Expr:
     def integer(self) -> int | None:
         """Its value, if it is a constant int."""
         return self.value if self.op == "const" and type(self.value) is int else None
-
-    @cached_property
-    def weight(self) -> int:
-        """How many nodes it takes to write out."""
-        return 1 if self.op == "let" else 1 + sum(arg.weight for arg in self.args)
-
-    @cached_property
-    def depth(self) -> int:
-        """How far its nodes nest, those of each `let` included."""
-        return 1 + max((arg.depth for arg in self.args), default=0)
 
     @cached_property
     def structure(self) -> tuple[object, ...]:
@@ -110,7 +111,15 @@ _interned: WeakValueDictionary[object, Expr] = WeakValueDictionary()
 
 def make(op: str, kind: Type, *args: Expr, value: Value = None) -> Expr:
     # `repr` tells apart 1, 1.0 and True, and 0.0 and -0.0.
-    return _interned.setdefault((op, kind, args, repr(value)), Expr(op, kind, args, value))
+    key = (op, kind, args, repr(value))
+    if known := _interned.get(key):
+        return known
+    weight = 1 if op == "let" else 1 + sum(arg.weight for arg in args)
+    extent = 1 + sum(arg.extent for arg in args)
+    depth = 1 + max((arg.depth for arg in args), default=0)
+    if weight > 10 * MAX_WEIGHT or depth > 5 * MAX_DEPTH:
+        raise TooLargeError
+    return _interned.setdefault(key, Expr(op, kind, args, value, weight, extent, depth))
 
 
 def walk(*roots: Expr) -> Iterator[Expr]:

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from opsmith_codegen.memo import memo
 from opsmith_codegen.sizes import build
 from opsmith_codegen.sizes.expr import INT, Expr
 from opsmith_codegen.sizes.text import sort_key
+
+_LARGEST_EXPANDED = 200
+"""A chain of short lets can stand for an expression of any length."""
 
 Terms = dict[Expr, int]
 """The coefficient of each term. That of `build.ONE` is the constant."""
@@ -52,11 +56,12 @@ def _quotient(a: Terms, b: Terms) -> Terms:
     return _sum(whole, {remainder: 1} if remainder.integer is None else terms_of(remainder))
 
 
+@memo
 def terms_of(expr: Expr) -> Terms:
     if expr.integer is not None:
         return _scaled({build.ONE: 1}, expr.integer)
     if expr.op == "let" and expr.args[0].weight <= 12 and expr.args[0].op != "let":
-        return terms_of(expr.args[0])
+        return terms_of(expr.args[0]) if expr.extent <= _LARGEST_EXPANDED else {expr: 1}
     if expr.op == "neg":
         return _scaled(terms_of(expr.args[0]), -1)
     if expr.op not in ("+", "-", "*", "//") or expr.type != INT:
@@ -77,6 +82,7 @@ def _expr(terms: Terms) -> Expr:
     return total
 
 
+@memo
 def canonical(expr: Expr) -> Expr:
     """The one form of all the expressions that expand to the same terms."""
     terms = terms_of(expr)

@@ -10,7 +10,20 @@ from dataclasses import dataclass, field, replace
 
 from opsmith_codegen.diagnostics import Mistake, did_you_mean, nearest
 from opsmith_codegen.sizes import build
-from opsmith_codegen.sizes.expr import BOOL, FLOAT, INT, INTS, SCALAR, TENSOR, Expr, Type, make
+from opsmith_codegen.sizes.expr import (
+    BOOL,
+    FLOAT,
+    INT,
+    INTS,
+    MAX_DEPTH,
+    MAX_WEIGHT,
+    SCALAR,
+    TENSOR,
+    Expr,
+    TooLargeError,
+    Type,
+    make,
+)
 from opsmith_codegen.snippet import Snippet
 
 OPERATORS: dict[type[ast.AST], str] = {
@@ -30,6 +43,7 @@ OPERATORS: dict[type[ast.AST], str] = {
 }
 CONSTANTS = {"pi": math.pi, "inf": math.inf}
 FUNCTIONS = ("len", "range", "min", "max", "sum", "prod", "all", "any", "sorted", "broadcast")
+_LONGEST_LIST = 1024
 _NUMBERS = (BOOL, INT, FLOAT, SCALAR)
 
 
@@ -48,6 +62,8 @@ class SizeParser:
     choices: Mapping[Expr, Sequence[str]] = field(default_factory=dict)
     """What each enum and dtype attr may be compared with."""
     locals: Mapping[str, Expr] = field(default_factory=dict)
+    _parsed: dict[ast.expr, Expr] = field(default_factory=dict)
+    """The middle of a chain of comparisons is asked for twice."""
 
     def typed(self, node: ast.expr, wanted: Type) -> Expr:
         return self.convert(node, self.parse(node), wanted)
@@ -69,6 +85,17 @@ class SizeParser:
         return value
 
     def parse(self, node: ast.expr) -> Expr:
+        if node not in self._parsed:
+            try:
+                value = self._parsed[node] = self._parse(node)
+            except TooLargeError:
+                value = None
+            if value is None or value.weight > MAX_WEIGHT or value.depth > MAX_DEPTH:
+                message = "this size is too long, or nests too deeply"
+                raise self.snippet.mistake(node, message, "name its parts under `let`")
+        return self._parsed[node]
+
+    def _parse(self, node: ast.expr) -> Expr:
         match node:
             case ast.Constant(value=bool() | int() | float() | str() | None as value):
                 if isinstance(value, int) and value > build.LARGEST:
@@ -134,7 +161,7 @@ class SizeParser:
     def _unify(self, nodes: Sequence[ast.expr], values: Sequence[Expr]) -> list[Expr]:
         """Converts values to the first of their types that they all fit."""
         kinds = [value.type for value in values if value is not build.EMPTY] or [INTS]
-        kinds = [FLOAT if kind == SCALAR else kind for kind in kinds]
+        kinds = [FLOAT if kind == SCALAR else kind for kind in dict.fromkeys(kinds)]
         kinds += [replace(kind, optional=True) for kind in kinds if kind.kind != "none"]
         fitting = (kind for kind in kinds if all(coerce(value, kind) for value in values))
         wanted = next(fitting, kinds[0])
@@ -193,6 +220,9 @@ class SizeParser:
 
     def sequence(self, nodes: Sequence[ast.expr]) -> Expr:
         plain = [node for node in nodes if not isinstance(node, ast.Starred)]
+        if len(nodes) > _LONGEST_LIST:
+            message = f"a list in a size expression may have at most {_LONGEST_LIST:,} items"
+            raise self.snippet.mistake(nodes[_LONGEST_LIST], message)
         values = dict(zip(plain, self._alike(*plain), strict=True))
         parts = [
             self.items(node.value)

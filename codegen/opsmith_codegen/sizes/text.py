@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
+from opsmith_codegen.memo import memo
 from opsmith_codegen.sizes.build import COMPARISONS, NOTHING, ONE, TRUE
 from opsmith_codegen.sizes.expr import Expr
 
@@ -113,6 +114,7 @@ class Printer:
         return [f"*{self.text(items, _ATOM)}"]
 
 
+@memo
 def show(expr: Expr) -> str:
     return Printer().text(expr)
 

@@ -1,11 +1,14 @@
 """Whatever came before, generating through the cache gives what generating afresh does."""
 
+import shutil
+
 import pytest
 
+from helpers import ROOT, run_python
 from opsmith import paths
 from opsmith_codegen import incremental
 from opsmith_codegen.diagnostics import GenerationError
-from opsmith_codegen.emit.files import library_files
+from opsmith_codegen.emit.files import library_files, runtime_files
 from opsmith_codegen.library import Layout, Library
 
 
@@ -101,3 +104,44 @@ def test_batches_in_other_processes_give_the_same_files(folder, monkeypatch):
     monkeypatch.setattr(incremental, "_BATCH", 1)
     folder.cache = folder.cache.with_name("empty")
     assert folder.generate() == folder.afresh()
+
+
+@pytest.mark.parametrize("part", ["", "opdefs/middle.yaml"])
+def test_a_build_gets_just_the_files_that_it_needs(folder, part):
+    layout = Layout.at(folder.specs.parent / part)
+    ops, files = incremental.generate_for_build(layout, paths.BUILTIN_SPECS, folder.cache)
+    assert files == runtime_files(Library(layout, paths.BUILTIN_SPECS))
+    assert len(ops) == (2 if part else 4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("edited", ["emit/templates/header.h.j2", "emit/cpp.py", "built-in"])
+def test_a_changed_template_generator_or_built_in_op_empties_the_cache(folder, edited, tmp_path):
+    generator = shutil.copytree(ROOT / "codegen/opsmith_codegen", tmp_path / "opsmith_codegen")
+    builtin = shutil.copytree(paths.BUILTIN_SPECS, tmp_path / "builtin")
+    code = """
+        import pathlib, sys
+        from opsmith_codegen import incremental, library
+        root = pathlib.Path(sys.argv[1])
+        assert pathlib.Path(incremental.__file__).resolve().is_relative_to(root.resolve())
+        _, files = incremental.generate(library.Layout.at(root), root / "builtin", root / "cache")
+        print(ascii(files))
+    """
+    # An editable install's finder would come before the copy.
+    code = (
+        """
+        import sys
+        sys.meta_path[:] = [f for f in sys.meta_path if "Redirect" not in type(f).__name__]"""
+        + code
+    )
+    before = run_python(code, tmp_path, cwd=tmp_path)
+    path, old, new = {
+        "emit/templates/header.h.j2": (generator / edited, "#pragma once", "#pragma once // new"),
+        "emit/cpp.py": (generator / edited, "WIDTH = 100", "WIDTH = 60"),
+        "built-in": (builtin / "math/multiply.yaml", "out.grad *", "2 * out.grad *"),
+    }[edited]
+    path.write_text(path.read_text().replace(old, new))
+    after = run_python(code, tmp_path, cwd=tmp_path)
+    assert after != before
+    shutil.rmtree(folder.cache)
+    assert run_python(code, tmp_path, cwd=tmp_path) == after
