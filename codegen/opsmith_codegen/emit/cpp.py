@@ -26,7 +26,8 @@ _KEYWORDS = """
 # Macros that other code still needs. Any other macro of a spec's name is undefined in its header.
 _MACROS = """
     NULL EOF NAN INFINITY errno offsetof stdin stdout stderr linux unix defined alloca va_start
-    va_arg va_end va_copy setjmp math_errhandling
+    va_arg va_end va_copy setjmp math_errhandling sched_priority issubnormal strdupa strndupa
+    assert_perror L_tmpnam L_ctermid L_cuserid P_tmpdir
 """
 # What generated code itself uses, wherever it also uses a spec's names.
 _OURS = """
@@ -34,9 +35,14 @@ _OURS = """
     Ints Dim Dims Input Lazy Span Text Scalar Optional DType Half BFloat16 In Out InList OutList
     RawArgs CpuContext Shapes Temporary Uniform ValueCheck Reduction OpsmithTensor kAnyDim
     kAnyDims kIsOneOf kDTypeNames kDType sdk cuda CudaContext Context threadIdx blockIdx blockDim
-    gridDim warpSize
+    gridDim warpSize DynamicDim
 """
 RESERVED = frozenset((_KEYWORDS + _MACROS + _OURS).split())
+_TAKEN_FORMS = re.compile(
+    r"(OPSMITH|EIGEN|eigen_|ei_declare_|INT64_|pthread_cleanup_|vec\d[fdi]_)\w*"
+    r"|hto[bl]e\d+|[bl]e\d+toh|[A-Z]\w*(Args|Choice)"
+)
+"""Families of macros, and the names of our structs and enums."""
 
 _ELEMENTS = {
     "bool": "bool",
@@ -59,7 +65,7 @@ _SIZES = {"float": "double", "scalar": "Scalar", "bool": "bool", "text": "Text",
 def identifier(name: str) -> str:
     """The name itself, or where C++ would refuse that, with one more underscore."""
     stem = name.rstrip("_")
-    is_taken = stem in RESERVED or stem.startswith(("OPSMITH", "EIGEN", "eigen_", "INT64_"))
+    is_taken = stem in RESERVED or _TAKEN_FORMS.fullmatch(stem)
     return f"{name}_" if is_taken else name
 
 
@@ -108,9 +114,11 @@ def element(dtype: str) -> str:
 def type_parameter(spec: Spec, name: str) -> str:
     """A dtype attr's own name is taken, by its value."""
     if all(attr.name != name for attr in spec.attrs):
-        return identifier(name)
+        # A template's parameter cannot have the name of that template, or of one that it calls.
+        is_function = re.fullmatch(rf"(run|run_kernel|formula[_\d]*|{spec.name})_*", name)
+        return identifier(name) + "_" * bool(is_function)
     parameter = f"{camel(name)}Type"
-    while parameter in spec.symbols or parameter in spec.tensors:
+    while any(parameter in names for names in (spec.symbols, spec.tensors, spec.bindings[0])):
         parameter += "_"
     return parameter
 
@@ -129,7 +137,8 @@ def templated(name: str, arguments: Sequence[str]) -> str:
 
 
 def args_name(spec: Spec) -> str:
-    return f"{camel(spec.name)}Args"
+    name = f"{camel(spec.name)}Args"
+    return f"{name}Of" if name in RESERVED else name
 
 
 def args_type(spec: Spec) -> str:

@@ -97,6 +97,23 @@ def _structural(r: Reader, name: str, args: Mapping[str, ast.expr]) -> Node:
     return b.graph.node("stop", [x], x.dtype, x.shape)
 
 
+def _is_among(spec: Spec, value: Expr, choices: Sequence[str]) -> bool:
+    """False if it may be another name, which an inlined op would take for one of these."""
+    match value.op:
+        case "const":
+            return value.value in (*choices, None)
+        case "attr":
+            own = [attr.choices for attr in spec.attrs if attr.name == value.name]
+            return all(names and set(names) <= set(choices) for names in own)
+        case "if":
+            parts = value.args[1:]
+        case "for" | "index" | "slice":
+            parts = value.args[:1]
+        case _:
+            parts = value.args
+    return all(_is_among(spec, part, choices) for part in parts)
+
+
 def _attr_value(r: Reader, callee: Spec, attr: Attr, node: ast.expr | None) -> Expr | Column:
     kind = callee.symbols[attr.name].type
     if any(variable.name == attr.name for variable in callee.types):
@@ -114,9 +131,7 @@ def _attr_value(r: Reader, callee: Spec, attr: Attr, node: ast.expr | None) -> E
     if attr.is_list and value.type.kind not in ("list", "none"):
         value = build.list_of([build.present(value)] * max(attr.length, 1))
     converted = coerce(value, kind)
-    if converted is None or (
-        attr.choices and value.op == "const" and value.value not in (*attr.choices, None)
-    ):
+    if converted is None or (attr.choices and not _is_among(r.b.spec, value, attr.choices)):
         message = f"the attr '{attr.name}' of '{callee.name}' must be {attr.type_text}"
         raise r.snippet.mistake(node, message) if node else r.b.mistake(message)
     return converted

@@ -8,7 +8,7 @@ from opsmith_codegen.diagnostics import Source
 
 _LONGEST_LINE = 1000
 _VALUE = r"^\s*(?:- +|\w+: +)+"
-TRAPS = (
+_KEY_TRAPS = (
     (r"^ *\t", "YAML does not allow tabs in indentation; use spaces"),
     (r"[\xa0\u3000]", "this line has a no-break or wide space; retype it with plain spaces"),
     (r"^\s*\w+\uff1a", "this line has a full-width colon; retype it as ': '"),
@@ -16,6 +16,9 @@ TRAPS = (
     (r"^```", "remove the fence of the Markdown that this was copied from"),
     (r"^\s*\w+:\S", "put a space after the colon"),
     (r"^\s*\w+ *=", "a key takes ': ', not '='; the lines of a formula go indented under a '|'"),
+)
+TRAPS: tuple[tuple[str, str], ...] = (
+    *_KEY_TRAPS,
     (
         r"\{[^}]*\w\[",
         "inside {...}, quote a type that has brackets, or put each key on its own line",
@@ -31,9 +34,13 @@ _MISALIGNED = ("did not find expected key", "did not find expected '-'", "mappin
 
 
 def advice(source: Source, lines: list[int], problem: str = "") -> str | None:
-    for number in lines:
+    suspects = [(number, TRAPS) for number in lines]
+    if problem.startswith(_MISALIGNED):
+        # A key that is not one runs on into the next line, where YAML first notices.
+        suspects.append((max(lines[0] - 1, 0), _KEY_TRAPS))
+    for number, traps in suspects:
         line = source.lines[min(number, len(source.lines) - 1)][:_LONGEST_LINE]
-        for pattern, note in TRAPS:
+        for pattern, note in traps:
             if match := re.search(pattern, line):
                 return match.expand(note)
     if problem.startswith(_MISALIGNED):

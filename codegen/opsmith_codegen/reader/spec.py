@@ -191,6 +191,11 @@ def _whole_spec_mistakes(spec: Spec) -> Iterator[Mistake]:
             note = "use it in an input, or make it an attr of type dtype"
             yield Mistake(variable.position, f"no input sets the type '{variable.name}'", note)
 
+    enums: dict[str, Attr] = {}
+    for attr in (attr for attr in spec.attrs if attr.kind == "enum"):
+        if (rival := enums.setdefault(attr.name.lower().replace("_", ""), attr)) is not attr:
+            yield Mistake(attr.position, f"'{attr.name}' is too like the enum '{rival.name}'")
+
     keywords = {"out": "where to write the result"}
     if all(tensor.random for tensor in spec.inputs):
         keywords["device"] = "the device of an op without inputs"

@@ -156,6 +156,7 @@ FORMULAS = [
     (with_formula("«" + "-" * 200 + "x"), "nests more than 100 levels"),
 ]
 TRAPS = [
+    (WHOLE.replace("op: f\ntypes:", "op:\xa0f\ntypes«:"), "invalid YAML", "no-break or wide space"),
     (WHOLE + 'doc: "C:«\\docs"\n', "invalid YAML", "a backslash starts an escape"),
     (WHOLE + "doc:\xa0a\n«version: 1\n", "invalid YAML", "no-break or wide space"),
     (WHOLE + "doc\uff1aa\n«version: 1\n", "invalid YAML", "full-width colon"),
@@ -199,6 +200,9 @@ OPTIONS = [
     (HEAD.replace("f\n", "«f\n", 1) + "inputs:\n  x: T\nformula: x\n", "has no output"),
     (with_attr("k: enum[a, «1]"), "'1' cannot be the name of a choice"),
     (with_attr("k: enum[a_b, «ab]"), "too like the choice 'a_b'"),
+    (with_attr("a_b: enum[a]\n  «aB: enum[b]"), "too like the enum 'a_b'"),
+    (with_formula("gelu(x, «mode)"), "must be enum[none, tanh]"),
+    (with_formula("gelu(x, «'tanh' if k > 0 else 'erf')"), "must be enum[none, tanh]"),
     (with_attr("k: «enum[()]"), "at least one choice"),
     (with_attr("k: {type: int = 1, «default: 2}"), "already has a default"),
     (WHOLE + "let:\n  n: «None\n", "a `let` cannot be None"),
