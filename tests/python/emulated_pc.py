@@ -19,6 +19,7 @@ BOOT_LOADER = [
 ]
 # Bochs 2.7 does not work with the compact forms of XSAVE, so Linux and glibc go without.
 KERNEL_OPTIONS = "console=ttyS0,115200 quiet mitigations=off noxsaves clearcpuid=xsaves,xsavec"
+UNUSED = re.compile(r"[.](a|h|opt-.[.]pyc)$|/numpy/.*tests/|/opsmith/share/")
 INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
 mount -t proc proc /proc
@@ -53,11 +54,12 @@ def _fill(root, paths):
     def copy(file):
         target = root / os.path.normpath(file).lstrip("/")
         target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(file, target)
+        # With its time, or Python would compile it again.
+        shutil.copy2(file, target)
 
     files = [f for path in paths for f in ([path] if path.is_file() else path.rglob("*"))]
     for file in files:
-        if file.is_file() and file.suffix not in (".a", ".h") and "tests" not in file.parts[-4:-1]:
+        if file.is_file() and not UNUSED.search(str(file)):
             copy(file)
     programs = [f for f in files if f.suffix == ".so" or f.parent.name == "bin"]
     linked = subprocess.run(["ldd", *programs], capture_output=True, text=True, check=False).stdout
