@@ -21,6 +21,7 @@ import opsmith
 from opsmith.hosts import Meta, Schema, Slot, schema_of
 from opsmith.hosts._batching import layout
 from opsmith.hosts._schema import FLOATING
+from opsmith.hosts.onnxruntime import ADAPTER
 from opsmith.testing import sample_arguments
 
 if TYPE_CHECKING:
@@ -225,6 +226,11 @@ class _OnnxRuntime(_Host):
 
     needs = ("onnxruntime", "onnx")
 
+    def __init__(self, module: ModuleType, schema: Schema) -> None:
+        super().__init__(module, schema)
+        if not ADAPTER.exists():
+            raise unittest.SkipTest("opsmith was built without its ONNX Runtime adapter")
+
     def values(self, call: _Call) -> _Flat:
         run = importlib.import_module("opsmith.hosts.onnx_run").run
         inputs = list(call.arguments(call.inputs).values())
@@ -320,7 +326,11 @@ def _check_mapping(host: _Host, function: Any, call: _Call) -> None:
     examples = [_on_arrays(function, call, call.inputs | each) for each in ({}, second)]
     stacked = {name: np.stack([call.inputs[name], second[name]]) for name in names}
     if (results := host.mapped(call, stacked)) is not None:
-        _compare(results, {name: np.stack([x[name] for x in examples]) for name in examples[0]})
+        try:
+            _compare(results, {name: np.stack([x[name] for x in examples]) for name in examples[0]})
+        except AssertionError as error:
+            hint = "a dim called *batch promises that the kernel keeps its indices apart"
+            raise AssertionError(f"{error}; {hint}") from None
 
 
 def check(host: str, library: Library, module: ModuleType, name: str, seed: int = 0) -> None:
