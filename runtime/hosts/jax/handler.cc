@@ -1,5 +1,6 @@
 #include "hosts/jax/handler.h"
 
+#include <cstdio>
 #include <memory>
 #include <mutex>
 
@@ -57,12 +58,27 @@ void run_on_cuda(const Frame& frame, const Site& site) {
   site.run(frame, DeviceContext(stream));
 }
 
+using Runner = void (*)(const Frame& frame, const Site& site);
+
+void execute(const Frame& frame, SiteType& type, Runner run) {
+  const State state =
+      ask(frame, frame.api->get_state, frame.context, Stage::kInstantiate, &type.id, nullptr);
+  const Site& site = *static_cast<const Site*>(state.object);
+  try {
+    run(frame, site);
+  } catch (const std::exception& error) {
+    // If the other devices go on to wait for this one, XLA ends the process and says nothing of it.
+    if (site.is_one_of_many()) std::fprintf(stderr, "opsmith: %s\n", error.what());
+    throw;
+  }
+}
+
 Failure* report(const Frame& frame, Status status, const char* message) {
   NewFailure arguments{kHeader<NewFailure>, message, status};
   return frame.api->new_failure(&arguments);
 }
 
-Failure* handle(const Frame& frame, SiteType& type, void (*run)(const Frame&, const Site&)) {
+Failure* handle(const Frame& frame, SiteType& type, Runner run) {
   if (const Extension* asked = frame.header.extension;
       asked != nullptr && asked->kind == Extension::kMetadata) {
     asked->metadata->version = {kHeader<Version>, kMajorVersion, kMinorVersion};
@@ -73,9 +89,7 @@ Failure* handle(const Frame& frame, SiteType& type, void (*run)(const Frame&, co
     if (frame.stage == Stage::kInstantiate) {
       instantiate(frame, type);
     } else {
-      const State state =
-          ask(frame, frame.api->get_state, frame.context, Stage::kInstantiate, &type.id, nullptr);
-      run(frame, *static_cast<const Site*>(state.object));
+      execute(frame, type, run);
     }
     return nullptr;
   } catch (const CheckError& error) {

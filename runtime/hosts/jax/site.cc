@@ -49,7 +49,12 @@ const Dictionary& nested(const Dictionary& dictionary, Index i) {
   return *static_cast<const Dictionary*>(dictionary.values[i]);
 }
 
-const Op& find_op(const std::string& type) {
+const Op& find_op(const Dictionary& attributes) {
+  auto type = get<std::string>(attributes, "op");
+  const auto built_as = get<std::string>(attributes, "built_as");
+  if (type != built_as && !std::ranges::binary_search(Registry::global().types(), type)) {
+    type = built_as;
+  }
   try {
     return Registry::global().get(type);
   } catch (const CheckError& error) {
@@ -82,9 +87,10 @@ void* part(const Buffer& buffer, const OpsmithTensor& view, Index index) {
 }  // namespace
 
 Site::Site(const Dictionary& attributes)
-    : op_(find_op(get<std::string>(attributes, "op"))),
+    : op_(find_op(attributes)),
       counts_(op_.inputs().size()),
-      depth_(static_cast<int>(get<Index>(attributes, "depth"))) {
+      depth_(static_cast<int>(get<Index>(attributes, "depth"))),
+      one_of_many_(get<bool>(attributes, "one_of_many")) {
   if (const auto version = get<Index>(attributes, "version"); version != op_.entry().version) {
     op_.refuse(op_.entry().where, "this program calls version ", version, ", but version ",
                op_.entry().version, " is loaded; export it again");

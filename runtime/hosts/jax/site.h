@@ -4,6 +4,8 @@
 // a change to the op that breaks nothing. opsmith/hosts/jax/_lowering.py writes them:
 //
 //   op, version   "library.name", and the version of its spec
+//   built_as      the same, unless the process had renamed a library that it loaded twice
+//   one_of_many   whether other devices run the program too
 //   attrs         a dictionary, in which a list is a dictionary too, and None is an array
 //   operands      a list of {slot, shape_only, loops}
 //   results       a list of {slot, item, narrowed}; the slot of a mutable input gives its new value
@@ -26,6 +28,8 @@ class Site {
   explicit Site(const Dictionary& attributes);
 
   void run(const Frame& frame, const DeviceContext& context) const;
+
+  bool is_one_of_many() const { return one_of_many_; }
 
  private:
   struct Operand {
@@ -59,6 +63,7 @@ class Site {
   std::vector<Result> results_;
   std::uint64_t wanted_ = 0;  // A bit for each output that has a result.
   int depth_;
+  bool one_of_many_;
 };
 
 }  // namespace opsmith::xla

@@ -14,10 +14,10 @@ namespace opsmith::xla {
 #define VALUE(ours, theirs) static_assert(static_cast<int>(ours) == (theirs))
 #define DTYPE(ours, theirs) \
   VALUE(kElementTypes[static_cast<int>(DType::ours)], XLA_FFI_DataType_##theirs)
-#define FUNCTION(ours, theirs, arguments)                                               \
-  FIELD(Api, ours, XLA_FFI_Api, XLA_FFI_##theirs);                                      \
-  static_assert(std::is_invocable_v<decltype(Api::ours), arguments*>);                  \
-  static_assert(sizeof(arguments) == sizeof(XLA_FFI_##theirs##_Args));                  \
+#define FUNCTION(ours, theirs, arguments)                              \
+  FIELD(Api, ours, XLA_FFI_Api, XLA_FFI_##theirs);                     \
+  static_assert(std::is_invocable_v<decltype(Api::ours), arguments*>); \
+  static_assert(sizeof(arguments) == sizeof(XLA_FFI_##theirs##_Args)); \
   static_assert(offsetof(XLA_FFI_##theirs##_Args, extension_start) == sizeof(size_t))
 
 static_assert(kMajorVersion == XLA_FFI_API_MAJOR && kMinorVersion <= XLA_FFI_API_MINOR);

@@ -90,6 +90,11 @@ def test_attrs_keep_their_exact_values():
         assert filled(0.1 + 2**-50, np.float64) == 0.1 + 2**-50
 
 
+def test_a_traced_attr_is_refused():
+    with pytest.raises(CheckError, match=r"eps is traced, .* static_argnames"):
+        jax.jit(ops.jax.rms_norm)(jnp.ones(2), eps=0.1)
+
+
 def test_numbers_take_the_dtype_that_the_op_needs():
     half = jnp.ones(2, jnp.bfloat16)
     assert ops.jax.add(half, 2).dtype == jnp.bfloat16

@@ -57,6 +57,17 @@ def test_symbolic_sizes_follow_the_shape_rule(normal):
         assert_allclose(exported.call(x, taps), ops.conv2d(x, taps, stride=2, padding=1), 1e-6)
 
 
+def test_symbolic_dims_may_be_compared(normal):
+    def compare(x, y):
+        return ops.jax.cos_sim(x, y), ops.jax.slice(x, axes=0, starts=-3, ends=5, steps=2)
+
+    exported = export(compare, "a, b", "a, b")
+    for x, y in (normal(2, 2, 4), normal(2, 6, 3)):
+        similar, cut = exported.call(x, y)
+        assert_allclose(similar, ops.cos_sim(x, y), 1e-6)
+        assert_allclose(cut, x[-3:5:2], strict=True)
+
+
 def test_a_check_on_a_symbolic_dim_is_made_when_it_runs(normal):
     with pytest.raises(CheckError, match="weight has shape"):
         export(ops.jax.rms_norm, "batch, 8", "4")
@@ -65,6 +76,16 @@ def test_a_check_on_a_symbolic_dim_is_made_when_it_runs(normal):
         Exception, match=r"rms_norm: weight has shape \[4\], but T\[D\] needs D = 8"
     ):
         exported.call(normal(2, 8), normal(4)).block_until_ready()
+
+
+def run_changed(old, new):
+    """An export of `exp`, with part of its text replaced."""
+    exported, mlir = export(ops.jax.exp, "3"), jax.interpreters.mlir
+    assert old in exported.mlir_module()
+    with mlir.make_ir_context():
+        module = mlir.ir.Module.parse(exported.mlir_module().replace(old, new))
+        changed = jax._src.export._export._module_to_bytecode(module)
+    return dataclasses.replace(exported, mlir_module_serialized=changed).call(np.zeros(3, "f"))
 
 
 @pytest.mark.parametrize(
@@ -76,12 +97,9 @@ def test_a_check_on_a_symbolic_dim_is_made_when_it_runs(normal):
     ],
 )
 def test_a_program_for_another_op_is_refused(old, new, message):
-    exported = export(ops.jax.exp, "3")
-    assert old in exported.mlir_module()
-    text = exported.mlir_module().replace(old, new)
-    mlir = jax.interpreters.mlir
-    with mlir.make_ir_context():
-        changed = jax._src.export._export._module_to_bytecode(mlir.ir.Module.parse(text))
-    stale = dataclasses.replace(exported, mlir_module_serialized=changed)
     with pytest.raises(Exception, match=message):
-        stale.call(np.ones(3, np.float32)).block_until_ready()
+        run_changed(old, new).block_until_ready()
+
+
+def test_a_library_that_was_renamed_is_found_by_its_own_name():
+    assert run_changed('op = "opsmith.', 'op = "opsmith_1234abcd.').tolist() == [1, 1, 1]

@@ -118,6 +118,23 @@ def test_a_missing_derivative_raises():
     assert jax.grad(lambda x: x * ops.jax.stop_gradient(x) * ops.jax.greater(x, 0))(3.0) == 3
 
 
+def test_running_statistics_are_carried_but_not_differentiated(normal):
+    def norm(x, mean, training=True):
+        return ops.jax.batch_norm(x, mean, jnp.ones(3), training=training)
+
+    def layers(xs, means):
+        out, *statistics = jax.lax.map(lambda pair: norm(*pair), (xs, means))
+        return (out**3).sum(), statistics
+
+    x, mean = normal(4, 3), normal(3)
+    found, _ = jax.grad(layers, has_aux=True)(x[None], mean[None])
+    assert_allclose(found[0], jax.grad(lambda x: (norm(x, mean)[0] ** 3).sum())(x), rtol=1e-5)
+    with pytest.raises(CheckError, match="batch_norm: running_mean has no gradient"):
+        jax.grad(lambda mean: norm(x, mean, training=False)[0].sum())(mean)
+    with pytest.raises(CheckError, match="the new value of running_mean has no gradient"):
+        jax.grad(lambda x: norm(x, mean)[1].sum())(x)
+
+
 @pytest.mark.parametrize(
     "forward",
     [

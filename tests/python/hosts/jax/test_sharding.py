@@ -123,3 +123,11 @@ def test_an_explicit_sharding_survives_export(normal):
     compiled = jax.jit(loaded.call).lower(*placed).compile()
     assert "all-gather" not in compiled.as_text()
     assert_allclose(compiled(*placed), ops.rms_norm(*arguments), rtol=1e-6)
+
+
+def test_one_devices_error_is_printed_too(mesh, normal, capfd):
+    """The others might be waiting for it in a collective, and then it would never be raised."""
+    ids = jax.device_put(np.array([0, 0, 0, 9], np.int32), jax.NamedSharding(mesh, P("data")))
+    with pytest.raises(Exception, match="embedding: needs 0 <= ids < V"):
+        ops.jax.embedding(ids, normal(3, 2)).block_until_ready()
+    assert "opsmith: embedding: needs 0 <= ids < V" in capfd.readouterr().err

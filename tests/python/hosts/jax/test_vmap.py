@@ -14,7 +14,7 @@ def calls(function, *arguments):
     """For each custom call: the op, the depth of the handler's loop, and its operands' types."""
     text = jax.jit(function).lower(*arguments).as_text()
     assert "while" not in text
-    found = re.findall(r'depth = (\d+) : i64, op = "\w+\.(\w+)".* : \((.*)\) ->', text)
+    found = re.findall(r'depth = (\d+) : i64, .*?op = "\w+\.(\w+)".* : \((.*)\) ->', text)
     return [(op, int(depth), re.findall(r"<(\w+)>", types)) for depth, op, types in found]
 
 

@@ -15,6 +15,8 @@ from opsmith.hosts._schema import FLOATING
 from opsmith.hosts.jax._site import Attrs, Operand, Site
 
 _DTYPES = ("bool", "uint8", "int8", "int32", "int64", *FLOATING)
+_SCALAR_TYPE = type(jnp.float32)
+_NO_ATTRS = Attrs.of(())
 _ENABLE = "JAX has 64-bit types only with jax_enable_x64"
 
 
@@ -33,12 +35,14 @@ def dynamic_message(schema: Schema, output: Slot) -> str:
 
 
 def attrs_of(schema: Schema, values: Sequence[Any]) -> Attrs:
-    given = {
+    given = {}
+    for attr, value in zip(schema.attrs, values, strict=True):
+        if isinstance(value, jax.core.Tracer):
+            advice = "close over it, or name it in static_argnames"
+            schema.refuse(f"{attr.name} is traced, but an attr is a constant; {advice}", attr.where)
         # The likes of jnp.float32 are not NumPy's types.
-        attr.name: getattr(value, "dtype", value) if isinstance(value, type(jnp.float32)) else value
-        for attr, value in zip(schema.attrs, values, strict=True)
-    }
-    return Attrs.of(schema.complete_attrs(given) if given else ())
+        given[attr.name] = value.dtype if type(value) is _SCALAR_TYPE else value
+    return Attrs.of(schema.complete_attrs(given)) if given else _NO_ATTRS
 
 
 def _is_ready(x: Any) -> bool:
@@ -85,7 +89,7 @@ def _converted(schema: Schema, slot: Slot, x: Any, dtype: str) -> Any:
             hint = f"; {_ENABLE}" if target != dtype else ""
             message = f"{slot.name} holds {lost[0]}, which does not fit in {target}{hint}"
             schema.refuse(message, slot.where)
-    return jnp.asarray(x, target)
+    return x.astype(target, copy=False) if isinstance(x, np.ndarray) else jnp.asarray(x, target)
 
 
 def _seed(schema: Schema, slot: Slot, seed: Any) -> Any:
@@ -99,7 +103,7 @@ def _seed(schema: Schema, slot: Slot, seed: Any) -> Any:
         seed = module.stack([seed, module.zeros_like(seed)])
     # The words of a key are widened later, if JAX cannot do it.
     is_key = seed.dtype == np.uint32 and _is_narrow()
-    return jnp.asarray(seed) if is_key else _converted(schema, slot, seed, "int64")
+    return seed if is_key else _converted(schema, slot, seed, "int64")
 
 
 def _array(schema: Schema, slot: Slot, x: Any) -> Any:

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from opsmith.hosts import Role, Schema
+from opsmith.hosts import Role, Schema, Slot
 from opsmith.hosts._schema import FLOATING
 from opsmith.hosts.jax._primitive import bind
 from opsmith.hosts.jax._site import NO_DATA, WORDS, Operand, Result, Site
@@ -42,10 +42,16 @@ class _Linear:
         return repr(self.site)
 
 
+def _refuse_tensor(schema: Schema, slot: Slot, prefix: str = "") -> NoReturn:
+    advice = "pass it through jax.lax.stop_gradient"
+    schema.refuse(f"{prefix}{slot.name} has no gradient; {advice}", slot.where)
+
+
 def _gradient_name(site: Site, position: int) -> tuple[str, int]:
     """The output of the grad op, and its item, that holds an operand's gradient."""
     schema, slot = site.schema, site.operands[position].slot
-    assert schema.grad
+    if not schema.grad or slot not in schema.grad_outputs:
+        _refuse_tensor(schema, schema.inputs[slot])
     name = schema.grad.outputs[schema.grad_outputs.index(slot)].name
     return name, site.positions(slot).index(position)
 
@@ -61,7 +67,8 @@ def _save(
     """What the grad op takes of a call. Data that the wanted gradients do not read is not kept."""
     schema, grad = site.schema, site.schema.grad
     assert grad
-    wanted = sum({1 << schema.grad_outputs.index(site.operands[i].slot) for i in moving})
+    slots = {site.operands[i].slot for i in moving}
+    wanted = sum(1 << i for i, slot in enumerate(schema.grad_outputs) if slot in slots)
     saved = []
     for index, (role, slot) in enumerate(schema.grad_inputs):
         pairs = []
@@ -82,11 +89,10 @@ def _save(
     return saved
 
 
-def _carries(schema: Schema, result: Result) -> bool:
-    """A new value of a mutable input has no gradient, which is an error if nothing else has one."""
-    if result.tail or (result.operand is not None and schema.grad):
-        return False
-    return result.dtype in FLOATING and (result.slot.intermediate or not result.slot.no_gradient)
+def _carries(result: Result) -> bool:
+    """A hidden output or a mutable input has a tangent too, if only so that its use is refused."""
+    is_constant = result.slot.no_gradient and not (result.slot.intermediate or result.slot.mutated)
+    return result.dtype in FLOATING and not result.tail and not is_constant
 
 
 def _jvp(arrays: Sequence[Any], tangents: Sequence[Any], *, site: Site) -> tuple[Any, Any]:
@@ -94,10 +100,7 @@ def _jvp(arrays: Sequence[Any], tangents: Sequence[Any], *, site: Site) -> tuple
     moving = tuple(
         i
         for i, (operand, tangent) in enumerate(zip(site.operands, tangents, strict=True))
-        if type(tangent) is not ad.Zero
-        and operand.dtype in FLOATING
-        and not operand.tail
-        and (not schema.grad or operand.slot in schema.grad_outputs)
+        if type(tangent) is not ad.Zero and operand.dtype in FLOATING and not operand.tail
     )
     results, full = site.results(arrays), replace(site, wanted=None)
     saves_outputs = moving and any(role is Role.FORWARD_OUTPUT for role, _ in schema.grad_inputs)
@@ -105,7 +108,7 @@ def _jvp(arrays: Sequence[Any], tangents: Sequence[Any], *, site: Site) -> tuple
     outputs = dict(zip(computed.results(arrays), bind(computed, arrays), strict=True))
     avals = {result: jax.typeof(outputs[result]).to_tangent_aval() for result in results}
     found = {result: ad.Zero(aval) for result, aval in avals.items()}
-    carrying = tuple(result for result in results if _carries(schema, result))
+    carrying = tuple(result for result in results if _carries(result))
     if moving and carrying:
         saved = _save(site, moving, arrays, outputs) if schema.grad else []
         linear = _Linear(
@@ -143,6 +146,9 @@ def _transpose(cotangents: Sequence[Any], *arguments: Any, linear: _Linear) -> l
         return [None] * len(arguments)
     if not schema.grad:
         _refuse_gradient(schema)
+    for result in given:
+        if result.slot.mutated:
+            _refuse_tensor(schema, result.slot, "the new value of ")
     is_hidden = any(operand.tail == WORDS for operand in site.operands)
     if is_hidden or any(result.slot.intermediate for result in given):
         schema.refuse("there is no second derivative, since the first reads a hidden output")

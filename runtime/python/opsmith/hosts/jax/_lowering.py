@@ -49,6 +49,10 @@ def _converted(ctx: Any, value: Any, old: Any, new: Any) -> Any:
     return convert(mlir.aval_to_ir_type(ctx.module_context, new), value)
 
 
+def _device_count(axes: Any) -> int:
+    return int(axes.mesh.size if isinstance(axes, mlir.SPMDAxisContext) else axes.num_devices)
+
+
 def lower(ctx: Any, *values: Any, site: Site) -> Any:
     schema, results = site.schema, site.results(ctx.avals_in)
     avals_in = list(map(_for_op, ctx.avals_in, site.operands))
@@ -58,7 +62,9 @@ def lower(ctx: Any, *values: Any, site: Site) -> Any:
         ctx.replace(avals_in=avals_in, avals_out=avals_out),
         *(_converted(ctx, *each) for each in zip(values, ctx.avals_in, avals_in, strict=True)),
         op=schema.op.type,
+        built_as=f"{schema.built_as}.{schema.name}",
         version=schema.version,
+        one_of_many=_device_count(ctx.module_context.axis_context) > 1,
         depth=site.depth,
         attrs={a.name: _encoded(v) for a, v in zip(schema.attrs, site.attrs.values, strict=True)},
         operands=_listed(

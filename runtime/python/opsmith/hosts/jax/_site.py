@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from opsmith._sizes import Dims
+from opsmith.errors import CheckError
 from opsmith.hosts import Meta, Schema, Slot
 
 NO_DATA = (0,)
@@ -14,6 +16,7 @@ NO_DATA = (0,)
 WORDS = (2,)
 """That of an array of uint32 that holds the bits of a hidden 64-bit output, for a JAX that has no
 such types. The gradient gets them back unchanged."""
+_ANY_DIM = 48
 
 
 @dataclass(frozen=True)
@@ -98,10 +101,21 @@ class Site:
             for index, slot in enumerate(self.schema.inputs)
         ]
 
+    def _infer(self, inputs: Sequence[Any]) -> list[Any]:
+        try:
+            return self.schema.infer(inputs, self.attrs.values)
+        except CheckError:
+            # Symbolic dims may have left a choice open. A real mistake is one whatever they are.
+            with contextlib.suppress(CheckError):
+                return self.schema.infer(
+                    inputs, self.attrs.values, lambda dim: dim if isinstance(dim, int) else _ANY_DIM
+                )
+            raise
+
     def results(self, arrays: Sequence[Any]) -> list[Result]:
         """Runs the op's checks. Of `arrays`, only the shapes are used."""
         schema, inputs = self.schema, self.metas(arrays)
-        outputs = zip(schema.outputs, schema.infer(inputs, self.attrs.values), strict=True)
+        outputs = zip(schema.outputs, self._infer(inputs), strict=True)
         results = [
             Result(slot, item, meta.dtype, tuple(meta.shape), None, self._tail(slot, meta))
             for slot, value in outputs
