@@ -1,6 +1,6 @@
 // The part of XLA's foreign function interface, version 0.3, that the handler uses.
 //
-// Only the layouts are XLA's. tests/python/hosts/jax/layout.cc holds each to jaxlib's own header,
+// Only the layouts are XLA's. tests/python/hosts/jax/layout.h holds each to jaxlib's own header,
 // and XLA refuses to register a handler whose version it cannot serve.
 #pragma once
 

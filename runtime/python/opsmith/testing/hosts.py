@@ -14,7 +14,6 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-import ml_dtypes
 import numpy as np
 
 import opsmith
@@ -264,7 +263,7 @@ def _compare(found: _Flat, expected: _Flat) -> None:
     for name, right in expected.items():
         wrong = found[name] != right
         if right.dtype.name in FLOATING:
-            epsilon, wide = float(ml_dtypes.finfo(right.dtype).eps), right.astype(np.float64)
+            epsilon, wide = float(np.spacing(np.ones((), right.dtype))), right.astype(np.float64)
             largest = np.abs(wide[np.isfinite(wide)]).max(initial=0)
             atol = 16 * min(epsilon, 2**-23) * largest
             wrong = ~np.isclose(found[name].astype(np.float64), wide, epsilon, atol, equal_nan=True)

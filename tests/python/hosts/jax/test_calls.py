@@ -14,9 +14,9 @@ jnp = jax.numpy
 
 def test_our_declarations_match_jaxlibs_header():
     folders = [ROOT / "runtime", ROOT / "runtime/include", jax.ffi.include_dir()]
-    source = ROOT / "tests/python/hosts/jax/layout.cc"
+    source = ROOT / "tests/python/hosts/jax/layout.h"
     # Its header names each field of the API after the field's type, which g++ takes amiss.
-    command = ["g++", "-std=c++20", "-fsyntax-only", "-fpermissive", "-w", source]
+    command = ["g++", "-std=c++20", "-fsyntax-only", "-fpermissive", "-w", "-xc++", source]
     subprocess.run([*command, *(f"-I{folder}" for folder in folders)], check=True)
 
 

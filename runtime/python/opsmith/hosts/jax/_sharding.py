@@ -26,13 +26,15 @@ class _Factors:
     def __init__(self, site: Site, arrays: Sequence[Any]) -> None:
         self._site, self._arrays = site, arrays
         self._layout = layout(site.schema, site.metas(arrays), site.attrs.values)
-        self._batch = self._layout.batch if self._layout else ()
-        self.sizes = (*site.extents(arrays), *self._batch)
+        batch = self._layout.batch if self._layout else ()
+        self.sizes = (*site.extents(arrays), *batch)
         self.results = site.results(arrays)
         self.of_operands = [
             [
                 *(level for level, has in enumerate(operand.loops) if has),
-                *self._in_batch(operand.example(x.shape), self._core("inputs", operand.slot)),
+                *self._in_batch(
+                    operand.example(x.shape), self._layout and self._layout.inputs[operand.slot]
+                ),
                 *[None] * len(operand.tail),
             ]
             for operand, x in zip(site.operands, arrays, strict=True)
@@ -42,12 +44,9 @@ class _Factors:
     def _of_result(self, result: Result) -> list[int | None]:
         if result.operand is not None:
             return self.of_operands[result.operand]
-        core = self._core("outputs", self._site.schema.outputs.index(result.slot))
+        core = self._layout and self._layout.outputs[self._site.schema.outputs.index(result.slot)]
         batch = self._in_batch(result.shape, core)
         return [*range(self._site.depth), *batch, *[None] * len(result.tail)]
-
-    def _core(self, side: str, slot: int) -> int | None:
-        return getattr(self._layout, side)[slot] if self._layout else None  # type: ignore[no-any-return]
 
     def _in_batch(self, shape: Sequence[Any], core: int | None) -> list[int | None]:
         count = 0 if core is None else max(len(shape) - core, 0)

@@ -125,7 +125,7 @@ class Site:
         for index, slot in enumerate(schema.inputs):
             pairs = zip(slot.items(inputs[index]), self.positions(index), strict=True)
             results += [
-                Result(slot, item, *meta, position)
+                Result(slot, item, meta.dtype, meta.shape, position)
                 for item, (meta, position) in enumerate(pairs)
                 if slot.mutated
             ]
