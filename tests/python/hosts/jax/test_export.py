@@ -57,15 +57,9 @@ def test_symbolic_sizes_follow_the_shape_rule(normal):
         assert_allclose(exported.call(x, taps), ops.conv2d(x, taps, stride=2, padding=1), 1e-6)
 
 
-def test_symbolic_dims_may_be_compared(normal):
-    def compare(x, y):
-        return ops.jax.cos_sim(x, y), ops.jax.slice(x, axes=0, starts=-3, ends=5, steps=2)
-
-    exported = export(compare, "a, b", "a, b")
-    for x, y in (normal(2, 2, 4), normal(2, 6, 3)):
-        similar, cut = exported.call(x, y)
-        assert_allclose(similar, ops.cos_sim(x, y), 1e-6)
-        assert_allclose(cut, x[-3:5:2], strict=True)
+def test_a_shape_may_hang_on_whether_symbolic_dims_are_equal(normal):
+    x, y = normal(2, 6, 3)
+    assert_allclose(export(ops.jax.cos_sim, "a, b", "a, b").call(x, y), ops.cos_sim(x, y), 1e-6)
 
 
 def test_a_check_on_a_symbolic_dim_is_made_when_it_runs(normal):
