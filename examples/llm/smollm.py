@@ -23,8 +23,8 @@ import opsmith
 ops = opsmith.build(Path(__file__).parent).torch
 
 TEXT = (
-    "A tensor op is twenty lines of mathematics inside hundreds of lines of glue: a schema, checks, "
-    "a shape rule, a gradient, bindings, tests and docs. "
+    "A tensor op is twenty lines of mathematics inside hundreds of lines of glue: a schema, "
+    "checks, a shape rule, a gradient, bindings, tests and docs. "
 )
 TOLERANCE = 1e-4
 """For float32 logits, as a share of the largest. The two models round in different places."""

@@ -1,5 +1,6 @@
 #include "python/binding/torch_direct.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "core/layout.h"
@@ -34,6 +35,15 @@ bool is_negated(nb::handle object, torch::AtenTensor* tensor) {
                                 : object.attr("is_neg")().is(Py_True);
 }
 
+// Whether an attr's value is made only of Python's own numbers and strings.
+bool is_plain(nb::handle value) {
+  PyObject* raw = value.ptr();
+  if (PyTuple_Check(raw) || PyList_Check(raw)) {
+    return std::all_of(value.begin(), value.end(), is_plain);
+  }
+  return PyFloat_Check(raw) || PyLong_Check(raw) || PyUnicode_Check(raw) || raw == Py_None;
+}
+
 class DirectCall {
  public:
   DirectCall(const Op& op, std::span<PyObject* const> arguments, std::uint64_t wanted)
@@ -52,6 +62,7 @@ class DirectCall {
         if (const auto dtype = find_dtype(value))
           value = nb::str(kDTypeNames[static_cast<int>(*dtype)]);
       }
+      if (!is_plain(value)) return false;
       call_.call().set_attr(i, attr_value(op_, i, value, arena_));
     }
     return true;

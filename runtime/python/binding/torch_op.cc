@@ -199,9 +199,8 @@ nb::object TorchOp::save(nb::handle ctx, const Pending& pending, std::uint64_t w
   }
   for (std::size_t i = 0; i < op_.attrs().size(); ++i) {
     const nb::handle value = pending.arguments[op_.inputs().size() + i];
-    // The caller may change a list, or an array, before the backward pass.
-    const bool is_array = nb::isinstance<nb::list>(value) || PyObject_CheckBuffer(value.ptr()) != 0;
-    arguments.add(is_array ? nb::module_::import_("copy").attr("copy")(value) : nb::borrow(value));
+    // The caller may change a list before the backward pass.
+    nb::isinstance<nb::list>(value) ? arguments.add(nb::tuple(value)) : arguments.add(value);
   }
   arguments.add(nb::int_(static_cast<Index>(wanted)));
   if (!saved.empty()) ctx.attr(names().save_for_backward)(*tuple_of(saved));

@@ -137,7 +137,7 @@ class Schema:
         """Refuses a parameter that has a default only because one before it has."""
         slots: tuple[Slot | Attr, ...] = (*self.inputs, *self.attrs)
         for slot, value in zip(slots, arguments, strict=False):
-            if value is _op.REQUIRED:
+            if isinstance(value, type(_op.REQUIRED)):
                 kind = "attr" if isinstance(slot, Attr) else "input"
                 message = f"{self.name}: the {kind} {slot.name} is missing  [{self.where}]"
                 raise SignatureError(message)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import opsmith
-from helpers import run_python
+from helpers import run_python, small_spec, write_library
 
 
 def test_the_framework_is_imported_only_on_use_and_its_absence_names_the_extra():
@@ -128,6 +128,7 @@ def test_an_error_has_the_text_of_the_array_function(ops):
         (lambda ops, x: ops.rms_norm(x, eps="small"), "eps is 'small', but needs the type float"),
         (lambda ops, x: ops.cast(x, "float"), "to is 'float', but needs the type dtype"),
         (lambda ops, x: ops.cast(x, torch.int16), "but needs the type dtype"),
+        (lambda ops, x: ops.scale(x, x[0, 0].requires_grad_()), "scale is an attr, so it has no"),
         (lambda ops, x: ops.sums(x), "xs must be a list of tensors"),
         (lambda ops, x: ops.add(x.long(), 1.5), "y holds 1.5, but needs int64"),
         (lambda ops, x: ops.embedding([3], x), "ids"),
@@ -153,6 +154,9 @@ def test_attrs_in_each_of_their_forms(ops):
     x = torch.ones(2, 3)
     assert ops.cast(x, "int8").dtype == ops.cast(x, torch.int8).dtype == torch.int8
     assert ops.sum(x, 0).tolist() == ops.sum(x, [0]).tolist() == [2, 2, 2]
+    assert ops.sum(x, np.array([0])).tolist() == ops.sum(x, range(1)).tolist() == [2, 2, 2]
+    assert ops.cast(x, np.int8).dtype == ops.cast(x, np.dtype("int8")).dtype == torch.int8
+    assert ops.scale(x, torch.tensor(2.0), np.float32(1))[0, 0] == 3
     assert ops.reshape(x, x.T.shape).shape == (3, 2)
     assert ops.fill_constant(1, 2**62 + 1, "int64").item() == 2**62 + 1
     assert ops.fill_constant([], 0.1, torch.float64).item() == 0.1
@@ -258,3 +262,28 @@ def test_awkward_names_and_defaults_survive_the_schema(features):
     assert features.torch.default(x, x[0], 1.0).tolist() == expected
     arguments = (x, x[0], x[0, 0], 0.1, False, -1, '"\\\n中', 5e-324, -float("inf"))
     assert torch.ops.features.default(*arguments).tolist() == expected
+
+
+@pytest.mark.slow
+def test_every_kind_of_attr_reaches_the_op_and_its_gradient(tmp_path):
+    attrs = {
+        "wanted": "list[int] | None = [1, -2]",
+        "floats": "float[2] = -1e-7",
+        "scalars": "list[scalar] = [1, 2.5]",
+        "maybe": "scalar | None",
+        "flags": "list[bool] = [true, false]",
+        "words": "list[str] = [a, b]",
+        "modes": "list[enum[up, down]] = [down]",
+        "kind": "dtype[float16, float64] = float16",
+        "limit": "float = inf",
+    }
+    checks = (
+        "checks:\n  - wanted == [1, -2] and floats[1] == -1e-7 and scalars[1] == 2.5\n"
+        "  - maybe is None and flags[0] and not flags[1] and words[1] == 'b' and limit > 1e308\n"
+        "  - modes[0] == 'down' and kind == 'float16'\n"
+    )
+    more = "attrs:\n" + "".join(f"  {name}: {text}\n" for name, text in attrs.items()) + checks
+    folder = write_library(tmp_path, every="op: every\n" + small_spec("x * x", more=more, x="T"))
+    every, x = opsmith.build(folder).torch.every, torch.tensor(3.0).double().requires_grad_()
+    for function in (every, torch.compile(every, backend="aot_eager", fullgraph=True)):
+        assert torch.autograd.grad(function(x), x)[0].item() == 6

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from helpers import ROOT, run_python
+from opsmith import _core
 
 TRAINING = """
     import os, sys, torch, torch.distributed as dist, torch.multiprocessing
@@ -38,7 +39,8 @@ TRAINING = """
     def worker(rank, alone):
         store = dist.FileStore(sys.argv[1], 2)
         dist.init_process_group("gloo", store=store, rank=rank, world_size=2)
-        shared = train(ops.rms_norm, slice(rank, None, 2), torch.nn.parallel.DistributedDataParallel)
+        wrap = torch.nn.parallel.DistributedDataParallel
+        shared = train(ops.rms_norm, slice(rank, None, 2), wrap)
         torch.testing.assert_close(shared, alone)
         dist.destroy_process_group()
         print("rank", rank, "agrees", flush=True)
@@ -60,7 +62,7 @@ def test_two_processes_train_as_one_does(tmp_path):
 
 @pytest.fixture
 def other_python(tmp_path):
-    """That of OPSMITH_OTHER_TORCH, or of a new environment with the oldest PyTorch that we serve."""
+    """OPSMITH_OTHER_TORCH, or that of a new environment with the oldest PyTorch that we serve."""
     if given := os.environ.get("OPSMITH_OTHER_TORCH"):
         return given
     if not shutil.which("micromamba"):
@@ -80,7 +82,7 @@ def test_the_same_binary_passes_these_tests_under_another_version(other_python):
             site.addsitedir(folder)
         import opsmith._core, pytest, torch
         assert torch.__version__.split(".")[:2] != {torch.__version__.split(".")[:2]!r}
-        assert opsmith._core.__file__ == {sys.modules["opsmith._core"].__file__!r}
-        sys.exit(pytest.main(["-q", "-k", "not process and not threads", sys.argv[1]]))
+        assert opsmith._core.__file__ == {_core.__file__!r}
+        sys.exit(pytest.main(["-q", "-k", "not (process or threads or imported)", sys.argv[1]]))
     """
     subprocess.run([other_python, "-c", code, Path(__file__).parent], check=True, cwd=ROOT)

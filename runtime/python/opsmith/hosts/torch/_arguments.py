@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from opsmith.hosts import Attr, Schema, Slot
@@ -49,19 +49,23 @@ def returned(values: Sequence[Any]) -> Any:
     return values[0] if len(values) == 1 else tuple(values) if values else None
 
 
-def _literal(attr: Attr, value: Any) -> str | None:
-    """None if a schema cannot spell it."""
+def _literal(attr: Attr, value: Any) -> str:
     if isinstance(value, tuple):
-        items = [_literal(attr, item) for item in value]
-        return None if None in items else f"[{', '.join(map(str, items))}]"
+        return f"[{', '.join(_literal(attr, item) for item in value)}]"
     if isinstance(value, str):
-        if attr.kind == "dtype":
-            return None if attr.is_list else _DTYPE_WORDS.get(value)
-        is_plain = value.isascii() and value.isprintable() and not attr.is_list
-        return json.dumps(value) if is_plain else None
-    if isinstance(value, float) and not (value == 0 or 1e-300 < abs(value) < math.inf):
-        return None
+        return _DTYPE_WORDS.get(value, value) if attr.kind == "dtype" else json.dumps(value)
     return repr(value)
+
+
+def _default(attr: Attr, parameter: str) -> str | None:
+    """None unless PyTorch reads it back as it is: a schema cannot spell every value."""
+    value = _listed(attr, attr.default)
+    text = _literal(attr, value)
+    try:
+        read = torch._C.parse_schema(f"op({parameter}={text}) -> ()").arguments[0].default_value
+    except (RuntimeError, IndexError, ValueError):
+        return None
+    return text if attr.kind == "dtype" or _listed(attr, read) == value else None
 
 
 def signature(schema: Schema, scalar: str = "Scalar") -> str:
@@ -74,16 +78,14 @@ def signature(schema: Schema, scalar: str = "Scalar") -> str:
         kind = scalar if attr.kind == "scalar" else _TYPES[attr.kind]
         text = f"{kind}{'[]' * attr.is_list}{'?' * attr.optional} {attr.name}"
         has_default = attr.has_default and scalar == "Scalar"
-        parameters.append(
-            (text, _literal(attr, _listed(attr, attr.default)) if has_default else None)
-        )
+        parameters.append((text, _default(attr, text) if has_default else None))
     if not schema.inputs:
         parameters.append(("Device? device", "None"))
     if takes_wanted(schema):
         taken = {item.name for items in (schema.inputs, schema.attrs) for item in items}
-        name = next(
-            name for i in range(len(taken) + 1) if (name := "wanted" + "_" * i) not in taken
-        )
+        name = "wanted"
+        while name in taken:
+            name += "_"
         parameters.append((f"int {name}", "-1"))
 
     # Only a parameter that no required one follows may have a default.
@@ -111,11 +113,24 @@ def _listed(attr: Attr, value: Any) -> Any:
 
 
 def _torch_attr(attr: Attr, value: Any) -> Any:
-    if attr.kind == "dtype":
-        if attr.is_list and value is not None:
-            return [DTYPES.get(item, item) for item in _listed(attr, value)]
-        return DTYPES.get(value, value) if isinstance(value, str) else value
-    return _listed(attr, value)
+    def item(x: Any) -> Any:
+        if attr.kind == "dtype" and x is not None and not isinstance(x, torch.dtype):
+            # NumPy's dtypes and scalar types also have names.
+            return DTYPES.get(x.__name__ if isinstance(x, type) else str(x), x)
+        return x
+
+    value = _listed(attr, value)
+    return tuple(map(item, value)) if attr.is_list and value is not None else item(value)
+
+
+def _plain(schema: Schema, attr: Attr, value: Any) -> Any:
+    """With Python's own numbers in place of tensors and arrays."""
+    if isinstance(value, list | tuple):
+        return tuple(_plain(schema, attr, item) for item in value)
+    if isinstance(value, torch.Tensor) and value.requires_grad and torch.is_grad_enabled():
+        advice = "detach it, or make it an input of the op"
+        schema.refuse(f"{attr.name} is an attr, so it has no gradient; {advice}", attr.where)
+    return value.tolist() if isinstance(value, torch.Tensor | np.ndarray | np.generic) else value
 
 
 def own_attrs(schema: Schema, arguments: Sequence[Any]) -> list[Any]:
@@ -190,7 +205,7 @@ def prepared(schema: Schema, given: Sequence[Any]) -> list[Any]:
     count = len(schema.inputs)
     arguments = list(given)
     for i, attr in enumerate(schema.attrs):
-        arguments[count + i] = _torch_attr(attr, given[count + i])
+        arguments[count + i] = _torch_attr(attr, _plain(schema, attr, given[count + i]))
 
     device = None
     for slot, value in zip(schema.inputs, given, strict=False):
