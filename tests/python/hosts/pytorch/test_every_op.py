@@ -78,8 +78,20 @@ class Sample:
 @pytest.mark.parametrize(("library", "name"), every_op(IN_CI.__contains__))
 def test_opcheck(library, name):
     sample = Sample(library, name)
-    sample.require_gradients()
-    torch.library.opcheck(adapter.overload(sample.schema), tuple(sample.operator_arguments()))
+    overload, arguments = adapter.overload(sample.schema), tuple(sample.operator_arguments())
+    floating = [y.is_floating_point() for y in leaves(sample())]
+    if all(floating[:1]) or not any(floating):
+        sample.require_gradients()
+        torch.library.opcheck(overload, arguments)
+        return
+    # One check of gradients adds the outputs into the first, which fails if that holds integers.
+    torch.library.opcheck(overload, arguments)
+    wanted = sample.require_gradients()
+    checks = ("test_schema", "test_autograd_registration", "test_faketensor")
+    torch.library.opcheck(overload, arguments, test_utils=checks)
+    compiled = torch.compile(overload, backend="aot_eager", fullgraph=True, dynamic=True)
+    totals = [sum(y.float().sum() for y in leaves(f(*arguments))) for f in (compiled, overload)]
+    torch.testing.assert_close(*(torch.autograd.grad(total, wanted) for total in totals))
 
 
 @pytest.mark.parametrize(("library", "name"), every_op(lambda name: True))
@@ -109,8 +121,17 @@ def test_gradcheck(library, name):
             s.name: s.map(torch.clone if s.mutated else lambda x: swaps.get(id(x), x), value)
             for s, value in zip(slots, sample.inputs.values(), strict=True)
         }
-        return tuple(leaves(sample(**inputs)))
+        return tuple(y for y in leaves(sample(**inputs)) if y.is_floating_point())
 
+    def can_move(x):
+        """A float that stands for an index cannot."""
+        try:
+            call(*(other + 1e-6 if other is x else other for other in wanted))
+        except opsmith.CheckError:
+            return False
+        return True
+
+    wanted = [x for x in wanted if x.requires_grad_(can_move(x)).requires_grad]
     assert torch.autograd.gradcheck(call, wanted)
     if sample.schema.grad.grad:
         assert torch.autograd.gradgradcheck(call, wanted)
