@@ -5,13 +5,13 @@ from __future__ import annotations
 import builtins
 import functools
 import itertools
-from builtins import all, any, len, max, min, sum  # noqa: A004, UP029
-from collections.abc import Iterable, Sequence
+from builtins import all, any, len, sum  # noqa: A004
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache as lazy
 from math import inf, nan, prod
 from typing import Any, NamedTuple
 
-__all__ = ["all", "any", "inf", "lazy", "len", "max", "min", "nan", "prod", "sum"]
+__all__ = ["all", "any", "inf", "lazy", "len", "nan", "prod", "sum"]
 
 Dims = tuple[Any, ...]
 
@@ -33,6 +33,25 @@ def range(start: int, stop: int, step: int) -> Dims:  # noqa: A001
 
 def sorted(items: Dims) -> Dims:  # noqa: A001
     return tuple(builtins.sorted(items))
+
+
+def _extreme(items: Iterable[Any], compare: Callable[[Any, Any], Any], method: str) -> Any:
+    """JAX's symbolic dims may not compare, but have a method for this."""
+
+    def pick(a: Any, b: Any) -> Any:
+        if hasattr(a, method):
+            return getattr(a, method)(b)
+        return getattr(b, method)(a) if hasattr(b, method) else compare(a, b)
+
+    return functools.reduce(pick, items)
+
+
+def min(items: Iterable[Any]) -> Any:  # noqa: A001
+    return _extreme(items, builtins.min, "rmin")
+
+
+def max(items: Iterable[Any]) -> Any:  # noqa: A001
+    return _extreme(items, builtins.max, "rmax")
 
 
 def listed(value: Any, length: int) -> Dims | None:
