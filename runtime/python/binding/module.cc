@@ -16,6 +16,7 @@
 #include "python/binding/hosts.h"
 #include "python/binding/inputs.h"
 #include "python/binding/numpy.h"
+#include "python/binding/probe.h"
 #include "python/binding/program.h"
 #include "python/binding/saved.h"
 
@@ -131,6 +132,7 @@ NB_MODULE(_core, module) {
   bind_tensor(module);
   bind_registry(module);
   bind_function(module);
+  bind_probe(module);
   bind_program(module);
   bind_executor(module);
   bind_op_proto(module);

@@ -208,6 +208,17 @@ def vjp(
     attrs: dict[str, Any],
     /,
 ) -> tuple[Any, ...]: ...
+def probe(
+    op: Op,
+    inputs: dict[str, list[Any]],
+    attrs: dict[str, Any],
+    wanted: dict[str, set[int]] | None,
+    device: str,
+    poison: int,
+    fenced: bool,
+    order: int,
+    /,
+) -> tuple[dict[str, NDArray[Any]], dict[str, str]]: ...
 def cpu_level() -> str: ...
 def get_num_threads() -> int: ...
 def set_num_threads(count: int) -> None: ...
