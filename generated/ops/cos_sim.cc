@@ -19,7 +19,9 @@ void make_proto(OpProtoMaker& op) {
   op.input({
       .name = "y", .type = "T", .shape = "[..., D]", .where = "opdefs/linalg/cos_sim.yaml:9",
       .strided = true});
-  op.output({.name = "out", .type = "T", .where = "opdefs/linalg/cos_sim.yaml:11"});
+  op.output({
+      .name = "out", .type = "T", .shape = "[*broadcast(x.shape[:-1], y.shape[:-1])]",
+      .where = "opdefs/linalg/cos_sim.yaml:11"});
   op.pass_input("x");
   op.pass_input("y");
   op.output_grad("out", "out_grad");
@@ -42,10 +44,17 @@ void infer(Shapes& s) {
           })) {
         s.refuse({{"D", Int(D)}}, /*with_shapes=*/true);
       }
+      if (!s.holds(
+          {"x.shape[:-1] == broadcast(x.shape[:-1], y.shape[:-1])", "opdefs/linalg/cos_sim.yaml:18", "'out' has shape broadcast(x.shape[:-1], y.shape[:-1]), but the formula gives x.shape[:-1]"},
+          [&] {
+            return sizes::equal(s.slice(x.shape(), {}, Int(-1)), s.broadcast(s.slice(x.shape(), {}, Int(-1)), s.slice(y.shape(), {}, Int(-1))));
+          })) {
+        s.refuse({}, /*with_shapes=*/true);
+      }
       s.enter({"a size that the kernel needs", "opdefs/linalg/cos_sim.yaml:1"});
       s.export_sizes(
-          Int(0), Int(D), s.join<Int>({s.slice(x.shape(), {}, Int(-1)), s.list<Int>({D})}),
-          s.join<Int>({s.slice(x.shape(), {}, Int(-1)), s.list<Int>({1})}),
+          Int(0), s.join<Int>({s.slice(x.shape(), {}, Int(-1)), s.list<Int>({1})}), Int(D),
+          s.join<Int>({s.slice(x.shape(), {}, Int(-1)), s.list<Int>({D})}),
           s.slice(x.shape(), {}, Int(-1)));
     } else {
       s.enter({"a size that the kernel needs", "opdefs/linalg/cos_sim.yaml:1"});
@@ -58,10 +67,8 @@ void infer(Shapes& s) {
           s.broadcast(s.slice(x.shape(), {}, Int(-1)), s.slice(y.shape(), {}, Int(-1))));
     }
   });
-  s.enter({"the shape of out, x.shape[:-1] if [*y.shape[:-1], D] == [*x.shape[:-1], D] else broadcast(x.shape[:-1], y.shape[:-1]),", "opdefs/linalg/cos_sim.yaml:11"});
-  s.output(
-      0,
-      sizes::equal(s.join<Int>({s.slice(y.shape(), {}, Int(-1)), s.list<Int>({D})}), s.join<Int>({s.slice(x.shape(), {}, Int(-1)), s.list<Int>({D})})) ? s.slice(x.shape(), {}, Int(-1)) : s.broadcast(s.slice(x.shape(), {}, Int(-1)), s.slice(y.shape(), {}, Int(-1))));
+  s.enter({"the shape of out, [*broadcast(x.shape[:-1], y.shape[:-1])],", "opdefs/linalg/cos_sim.yaml:11"});
+  s.output(0, s.broadcast(s.slice(x.shape(), {}, Int(-1)), s.slice(y.shape(), {}, Int(-1))));
 }
 
 // other = reshape(y, [*x.shape[:-1], D])
@@ -71,34 +78,60 @@ void infer(Shapes& s) {
 // out = reshape(v1, x.shape[:-1])
 template <typename T>
 void formula_0(const CpuContext& ctx, const ops::CosSimArgs<T>& args) {
-  const auto D = args.raw.template size<Index>(1);
-  const auto shape = args.raw.template size<Span<Index>>(2);  // [*x.shape[:-1], D]
-  const auto shape_1 = args.raw.template size<Span<Index>>(3);  // [*x.shape[:-1], 1]
+  const auto shape = args.raw.template size<Span<Index>>(1);  // [*x.shape[:-1], 1]
+  const auto D = args.raw.template size<Index>(2);
+  const auto shape_1 = args.raw.template size<Span<Index>>(3);  // [*x.shape[:-1], D]
   const auto shape_2 = args.raw.template size<Span<Index>>(4);  // x.shape[:-1]
-  const auto y_view = sdk::reshape(ctx, args.y, shape);
-  const auto out_view = sdk::reshape(ctx, args.out, shape_1);
-  constexpr int kN = simd::kLanes<Acc<T>, bool>;
-  using Real = simd::Vec<Acc<T>, kN>;
-  sdk::rows<kN>(
-      ctx, shape_2, {.steps = 2, .reductions = 3}, /*cost=*/9,
-      [=](auto& row, auto x_at, auto other_at, auto out_at) {
-        sdk::Sum<Real, 2> row_sum;
-        sdk::Sum<Real, 2> row_sum_1;
-        sdk::Sum<Real, 2> row_sum_2;
-        row.loop(D, [&](auto at) {
-          const auto x = x_at.load(at);
-          const auto other = other_at.load(at);
-          row_sum.add(at, x * other);
-          row_sum_1.add(at, x * x);
-          row_sum_2.add(at, other * other);
-        }, row_sum, row_sum_1, row_sum_2);
-        row.once([&] {
-          const auto v1 = simd::where(row_sum_1.value == Real(0), Real(0), simd::rsqrt(row_sum_1.value));
-          const auto v2 = simd::where(row_sum_2.value == Real(0), Real(0), simd::rsqrt(row_sum_2.value));
-          out_at.store(row, row_sum.value * v1 * v2);
-        });
-      },
-      sdk::reads(args.x).along(D), sdk::reads(y_view).along(D), sdk::writes(out_view).per_row());
+  Temporary<Acc<T>> temporary(ctx, shape);
+  Temporary<Acc<T>> temporary_1(ctx, shape);
+  Temporary<Acc<T>> temporary_2(ctx, shape);
+  {
+    const auto y_view = sdk::reshape(ctx, args.y, shape_1);
+    constexpr int kN = simd::kLanes<Acc<T>>;
+    using Real = simd::Vec<Acc<T>, kN>;
+    sdk::rows<kN>(
+        ctx, shape_2, {.steps = 2, .reductions = 3}, /*cost=*/3,
+        [=](
+            auto& row, auto x_at, auto other_at, auto temporary_at, auto temporary_at_1,
+            auto temporary_at_2) {
+          sdk::Sum<Real, 2> row_sum;
+          sdk::Sum<Real, 2> row_sum_1;
+          sdk::Sum<Real, 2> row_sum_2;
+          row.loop(D, [&](auto at) {
+            const auto x = x_at.load(at);
+            const auto other = other_at.load(at);
+            row_sum.add(at, x * other);
+            row_sum_1.add(at, x * x);
+            row_sum_2.add(at, other * other);
+          }, row_sum, row_sum_1, row_sum_2);
+          row.once([&] {
+            temporary_at.store(row, row_sum.value);
+            temporary_at_1.store(row, row_sum_1.value);
+            temporary_at_2.store(row, row_sum_2.value);
+          });
+        },
+        sdk::reads(args.x).along(D), sdk::reads(y_view).along(D),
+        sdk::writes(temporary).per_row(), sdk::writes(temporary_1).per_row(),
+        sdk::writes(temporary_2).per_row());
+  }
+  {
+    const auto temporary_view = sdk::reshape(ctx, temporary, shape_2);
+    const auto temporary_view_1 = sdk::reshape(ctx, temporary_1, shape_2);
+    const auto temporary_view_2 = sdk::reshape(ctx, temporary_2, shape_2);
+    constexpr int kN = simd::kLanes<Acc<T>, bool>;
+    using Real = simd::Vec<Acc<T>, kN>;
+    sdk::map<kN>(
+        ctx, /*cost=*/8,
+        [=](auto temporary_at, auto temporary_at_1, auto temporary_at_2, auto out_at) {
+          const auto v1 = temporary_at.load();
+          const auto v2 = temporary_at_1.load();
+          const auto v3 = temporary_at_2.load();
+          const auto v4 = v1 * simd::where(v2 == Real(0), Real(0), simd::rsqrt(v2)) * simd::where(v3 == Real(0), Real(0), simd::rsqrt(v3));
+          out_at.store(v4);
+        },
+        sdk::reads(temporary_view), sdk::reads(temporary_view_1), sdk::reads(temporary_view_2),
+        sdk::writes(args.out));
+  }
 }
 
 // xx = sum(x * x, -1, keepdims=True)
@@ -209,8 +242,7 @@ void make_proto(OpProtoMaker& op) {
       .name = "y", .type = "T", .shape = "[..., D]", .where = "opdefs/linalg/cos_sim.yaml:9",
       .strided = true});
   op.input({
-      .name = "out_grad", .type = "T",
-      .shape = "[*x.shape[:-1] if [*y.shape[:-1], D] == [*x.shape[:-1], D] else broadcast(x.shape[:-1], y.shape[:-1])]",
+      .name = "out_grad", .type = "T", .shape = "[*broadcast(x.shape[:-1], y.shape[:-1])]",
       .where = "opdefs/linalg/cos_sim.yaml:11", .doc = "The gradient of `out`.", .strided = true});
   op.output({
       .name = "x_grad", .type = "T", .shape = "[*x.shape]", .where = "opdefs/linalg/cos_sim.yaml:8",
@@ -227,10 +259,8 @@ void infer(Shapes& s) {
   const auto out_grad = s.input(2);
   s.match(x, {kAnyDims, D});
   s.match(y, {kAnyDims, D});
-  s.enter({"[*x.shape[:-1] if [*y.shape[:-1], D] == [*x.shape[:-1], D] else broadcast(x.shape[:-1], y.shape[:-1])]", "opdefs/linalg/cos_sim.yaml:11"});
-  s.expect(
-      out_grad,
-      sizes::equal(s.join<Int>({s.slice(y.shape(), {}, Int(-1)), s.list<Int>({D})}), s.join<Int>({s.slice(x.shape(), {}, Int(-1)), s.list<Int>({D})})) ? s.slice(x.shape(), {}, Int(-1)) : s.broadcast(s.slice(x.shape(), {}, Int(-1)), s.slice(y.shape(), {}, Int(-1))));
+  s.enter({"[*broadcast(x.shape[:-1], y.shape[:-1])]", "opdefs/linalg/cos_sim.yaml:11"});
+  s.expect(out_grad, s.broadcast(s.slice(x.shape(), {}, Int(-1)), s.slice(y.shape(), {}, Int(-1))));
   s.if_decided([&] {
     if (sizes::equal(s.join<Int>({s.slice(y.shape(), {}, Int(-1)), s.list<Int>({D})}), s.join<Int>({s.slice(x.shape(), {}, Int(-1)), s.list<Int>({D})}))) {
       if (!s.holds(
@@ -240,11 +270,18 @@ void infer(Shapes& s) {
           })) {
         s.refuse({{"D", Int(D)}}, /*with_shapes=*/true);
       }
+      if (!s.holds(
+          {"x.shape[:-1] == broadcast(x.shape[:-1], y.shape[:-1])", "opdefs/linalg/cos_sim.yaml:18", "'out' has shape broadcast(x.shape[:-1], y.shape[:-1]), but the formula gives x.shape[:-1]"},
+          [&] {
+            return sizes::equal(s.slice(x.shape(), {}, Int(-1)), s.broadcast(s.slice(x.shape(), {}, Int(-1)), s.slice(y.shape(), {}, Int(-1))));
+          })) {
+        s.refuse({}, /*with_shapes=*/true);
+      }
       s.enter({"a size that the kernel needs", "opdefs/linalg/cos_sim.yaml:1"});
       s.export_sizes(
-          Int(0), Int(D), s.join<Int>({s.slice(x.shape(), {}, Int(-1)), s.list<Int>({D})}),
-          s.join<Int>({s.slice(x.shape(), {}, Int(-1)), s.list<Int>({1})}),
-          s.slice(x.shape(), {}, Int(-1)));
+          Int(0), s.slice(x.shape(), {}, Int(-1)), Int(D),
+          s.join<Int>({s.slice(x.shape(), {}, Int(-1)), s.list<Int>({D})}),
+          s.join<Int>({s.slice(x.shape(), {}, Int(-1)), s.list<Int>({1})}));
     } else {
       s.enter({"a size that the kernel needs", "opdefs/linalg/cos_sim.yaml:1"});
       s.export_sizes(
@@ -262,7 +299,7 @@ void infer(Shapes& s) {
 
 // xx = sum(x * x, -1, keepdims=True)
 // v1 = xx == 0
-// v2 = reshape(out_grad, [*x.shape[:-1], 1])
+// v2 = reshape(sum_to(out_grad, x.shape[:-1]), [*x.shape[:-1], 1])
 // other = reshape(y, [*x.shape[:-1], D])
 // yy = sum(other * other, -1, keepdims=True)
 // v3 = yy == 0
@@ -277,52 +314,67 @@ void infer(Shapes& s) {
 // y_grad = reshape(v9 + v8 * x, [*y.shape[:-1], D])
 template <typename T>
 void formula_0(const CpuContext& ctx, const ops::CosSimGradArgs<T>& args) {
-  const auto D = args.raw.template size<Index>(1);
-  const auto shape = args.raw.template size<Span<Index>>(2);  // [*x.shape[:-1], D]
-  const auto shape_1 = args.raw.template size<Span<Index>>(3);  // [*x.shape[:-1], 1]
-  const auto shape_2 = args.raw.template size<Span<Index>>(4);  // x.shape[:-1]
-  const auto y_view = sdk::reshape(ctx, args.y, shape);
-  const auto out_grad_view = sdk::reshape(ctx, args.out_grad, shape_1);
-  const auto y_grad_view = sdk::reshape(ctx, args.y_grad, shape);
-  constexpr int kN = simd::kLanes<Acc<T>, bool>;
-  using Real = simd::Vec<Acc<T>, kN>;
-  sdk::rows<kN>(
-      ctx, shape_2, {.steps = 2, .reductions = 3}, /*cost=*/17,
-      [=](auto& row, auto x_at, auto other_at, auto temporary_at, auto x_grad_at, auto y_grad_at) {
-        sdk::Sum<Real, 2> row_sum;
-        sdk::Sum<Real, 2> row_sum_1;
-        sdk::Sum<Real, 2> row_sum_2;
-        row.loop(D, [&](auto at) {
-          const auto x = x_at.load(at);
-          const auto other = other_at.load(at);
-          row_sum.add(at, x * x);
-          row_sum_1.add(at, other * other);
-          row_sum_2.add(at, x * other);
-        }, row_sum, row_sum_1, row_sum_2);
-        const auto v1 = temporary_at.load(row);
-        const auto v2 = row_sum.value == Real(0);
-        const auto v3 = row_sum_1.value == Real(0);
-        const auto v4 = simd::rsqrt(row_sum_1.value);
-        const auto v5 = v1 * simd::where(v3, Real(0), v4);
-        const auto v6 = simd::rsqrt(row_sum.value);
-        const auto v7 = simd::where(v2, Real(0), v6);
-        const auto v8 = Real(-0.5) * (v5 * row_sum_2.value) * v6 * v6 * v6;
-        const auto v9 = v5 * v7;
-        const auto v10 = Real(-0.5) * (v1 * (row_sum_2.value * v7)) * v4 * v4 * v4;
-        row.loop(D, [&](auto at) {
-          const auto x_1 = x_at.load(at);
-          const auto other_1 = other_at.load(at);
-          if (x_grad_at) {
-            x_grad_at.store(at, simd::where(v2, Real(0), Real(2) * (v8 * x_1)) + v9 * other_1);
+  const auto shape = args.raw.template size<Span<Index>>(1);  // x.shape[:-1]
+  const auto D = args.raw.template size<Index>(2);
+  const auto shape_1 = args.raw.template size<Span<Index>>(3);  // [*x.shape[:-1], D]
+  const auto shape_2 = args.raw.template size<Span<Index>>(4);  // [*x.shape[:-1], 1]
+  Temporary<Acc<T>> temporary(ctx, shape);
+  {
+    constexpr int kN = simd::kLanes<Acc<T>>;
+    sdk::map<kN>(
+        ctx, /*cost=*/1,
+        [=](auto out_grad_at, auto temporary_at) {
+          const auto out_grad = out_grad_at.load();
+          if (temporary_at) {
+            temporary_at.store(out_grad);
           }
-          if (y_grad_at) {
-            y_grad_at.store(at, simd::where(v3, Real(0), Real(2) * (v10 * other_1)) + v9 * x_1);
-          }
-        });
-      },
-      sdk::reads(args.x).along(D), sdk::reads(y_view).along(D),
-      sdk::reads(out_grad_view).per_row(), sdk::writes(args.x_grad).along(D),
-      sdk::writes(y_grad_view).along(D));
+        },
+        sdk::reads(args.out_grad), sdk::sums_into(temporary));
+  }
+  {
+    const auto y_view = sdk::reshape(ctx, args.y, shape_1);
+    const auto temporary_view = sdk::reshape(ctx, temporary, shape_2);
+    const auto y_grad_view = sdk::reshape(ctx, args.y_grad, shape_1);
+    constexpr int kN = simd::kLanes<Acc<T>, bool>;
+    using Real = simd::Vec<Acc<T>, kN>;
+    sdk::rows<kN>(
+        ctx, shape, {.steps = 2, .reductions = 3}, /*cost=*/17,
+        [=](auto& row, auto x_at, auto other_at, auto temporary_at, auto x_grad_at, auto y_grad_at) {
+          sdk::Sum<Real, 2> row_sum;
+          sdk::Sum<Real, 2> row_sum_1;
+          sdk::Sum<Real, 2> row_sum_2;
+          row.loop(D, [&](auto at) {
+            const auto x = x_at.load(at);
+            const auto other = other_at.load(at);
+            row_sum.add(at, x * x);
+            row_sum_1.add(at, other * other);
+            row_sum_2.add(at, x * other);
+          }, row_sum, row_sum_1, row_sum_2);
+          const auto v1 = temporary_at.load(row);
+          const auto v2 = row_sum.value == Real(0);
+          const auto v3 = row_sum_1.value == Real(0);
+          const auto v4 = simd::rsqrt(row_sum_1.value);
+          const auto v5 = v1 * simd::where(v3, Real(0), v4);
+          const auto v6 = simd::rsqrt(row_sum.value);
+          const auto v7 = simd::where(v2, Real(0), v6);
+          const auto v8 = Real(-0.5) * (v5 * row_sum_2.value) * v6 * v6 * v6;
+          const auto v9 = v5 * v7;
+          const auto v10 = Real(-0.5) * (v1 * (row_sum_2.value * v7)) * v4 * v4 * v4;
+          row.loop(D, [&](auto at) {
+            const auto x_1 = x_at.load(at);
+            const auto other_1 = other_at.load(at);
+            if (x_grad_at) {
+              x_grad_at.store(at, simd::where(v2, Real(0), Real(2) * (v8 * x_1)) + v9 * other_1);
+            }
+            if (y_grad_at) {
+              y_grad_at.store(at, simd::where(v3, Real(0), Real(2) * (v10 * other_1)) + v9 * x_1);
+            }
+          });
+        },
+        sdk::reads(args.x).along(D), sdk::reads(y_view).along(D),
+        sdk::reads(temporary_view).per_row(), sdk::writes(args.x_grad).along(D),
+        sdk::writes(y_grad_view).along(D));
+  }
 }
 
 // xx = sum(x * x, -1, keepdims=True)

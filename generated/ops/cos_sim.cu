@@ -18,36 +18,65 @@ namespace forward {
 // out = reshape(v1, x.shape[:-1])
 template <typename T>
 void formula_0(const CudaContext& ctx, const ops::CosSimArgs<T>& args) {
-  const auto D = args.raw.template size<Index>(1);
-  const auto shape = args.raw.template size<Span<Index>>(2);  // [*x.shape[:-1], D]
-  const auto shape_1 = args.raw.template size<Span<Index>>(3);  // [*x.shape[:-1], 1]
+  const auto shape = args.raw.template size<Span<Index>>(1);  // [*x.shape[:-1], 1]
+  const auto D = args.raw.template size<Index>(2);
+  const auto shape_1 = args.raw.template size<Span<Index>>(3);  // [*x.shape[:-1], D]
   const auto shape_2 = args.raw.template size<Span<Index>>(4);  // x.shape[:-1]
-  const auto y_view = sdk::reshape(ctx, args.y, shape);
-  const auto out_view = sdk::reshape(ctx, args.out, shape_1);
-  cuda::rows<T>(
-      ctx, shape_2, {.steps = 2, .reductions = 3},
-      [=] __device__(auto pass) {
-        constexpr int kN = decltype(pass)::kLanes;
-        using Real = cuda::Vec<Acc<T>, kN>;
-        pass.each([&](auto& row, auto& x_at, auto& other_at, auto& out_at) {
-          cuda::Sum<Real> row_sum;
-          cuda::Sum<Real> row_sum_1;
-          cuda::Sum<Real> row_sum_2;
-          row.loop(D, [&](auto at) {
-            const auto x = x_at.load(at);
-            const auto other = other_at.load(at);
-            row_sum.add(at, x * other);
-            row_sum_1.add(at, x * x);
-            row_sum_2.add(at, other * other);
-          }, row_sum, row_sum_1, row_sum_2);
-          row.once([&] {
-            const auto v1 = cuda::where(row_sum_1.value == Real(0), Real(0), cuda::rsqrt(row_sum_1.value));
-            const auto v2 = cuda::where(row_sum_2.value == Real(0), Real(0), cuda::rsqrt(row_sum_2.value));
-            out_at.store(row, row_sum.value * v1 * v2);
+  Temporary<Acc<T>> temporary(ctx, shape);
+  Temporary<Acc<T>> temporary_1(ctx, shape);
+  Temporary<Acc<T>> temporary_2(ctx, shape);
+  {
+    const auto y_view = sdk::reshape(ctx, args.y, shape_1);
+    cuda::rows<T>(
+        ctx, shape_2, {.steps = 2, .reductions = 3},
+        [=] __device__(auto pass) {
+          constexpr int kN = decltype(pass)::kLanes;
+          using Real = cuda::Vec<Acc<T>, kN>;
+          pass.each([&](
+              auto& row, auto& x_at, auto& other_at, auto& temporary_at, auto& temporary_at_1,
+              auto& temporary_at_2) {
+            cuda::Sum<Real> row_sum;
+            cuda::Sum<Real> row_sum_1;
+            cuda::Sum<Real> row_sum_2;
+            row.loop(D, [&](auto at) {
+              const auto x = x_at.load(at);
+              const auto other = other_at.load(at);
+              row_sum.add(at, x * other);
+              row_sum_1.add(at, x * x);
+              row_sum_2.add(at, other * other);
+            }, row_sum, row_sum_1, row_sum_2);
+            row.once([&] {
+              temporary_at.store(row, row_sum.value);
+              temporary_at_1.store(row, row_sum_1.value);
+              temporary_at_2.store(row, row_sum_2.value);
+            });
           });
-        });
-      },
-      sdk::reads(args.x).along(D), sdk::reads(y_view).along(D), sdk::writes(out_view).per_row());
+        },
+        sdk::reads(args.x).along(D), sdk::reads(y_view).along(D),
+        sdk::writes(temporary).per_row(), sdk::writes(temporary_1).per_row(),
+        sdk::writes(temporary_2).per_row());
+  }
+  {
+    const auto temporary_view = sdk::reshape(ctx, temporary, shape_2);
+    const auto temporary_view_1 = sdk::reshape(ctx, temporary_1, shape_2);
+    const auto temporary_view_2 = sdk::reshape(ctx, temporary_2, shape_2);
+    cuda::map(
+        ctx,
+        [=] __device__(auto pass) {
+          constexpr int kN = decltype(pass)::kLanes;
+          using Real = cuda::Vec<Acc<T>, kN>;
+          pass.each([&](
+              auto& temporary_at, auto& temporary_at_1, auto& temporary_at_2, auto& out_at) {
+            const auto v1 = temporary_at.load();
+            const auto v2 = temporary_at_1.load();
+            const auto v3 = temporary_at_2.load();
+            const auto v4 = v1 * cuda::where(v2 == Real(0), Real(0), cuda::rsqrt(v2)) * cuda::where(v3 == Real(0), Real(0), cuda::rsqrt(v3));
+            out_at.store(v4);
+          });
+        },
+        sdk::reads(temporary_view), sdk::reads(temporary_view_1), sdk::reads(temporary_view_2),
+        sdk::writes(args.out));
+  }
 }
 
 // xx = sum(x * x, -1, keepdims=True)
@@ -151,7 +180,7 @@ namespace backward {
 
 // xx = sum(x * x, -1, keepdims=True)
 // v1 = xx == 0
-// v2 = reshape(out_grad, [*x.shape[:-1], 1])
+// v2 = reshape(sum_to(out_grad, x.shape[:-1]), [*x.shape[:-1], 1])
 // other = reshape(y, [*x.shape[:-1], D])
 // yy = sum(other * other, -1, keepdims=True)
 // v3 = yy == 0
@@ -166,56 +195,72 @@ namespace backward {
 // y_grad = reshape(v9 + v8 * x, [*y.shape[:-1], D])
 template <typename T>
 void formula_0(const CudaContext& ctx, const ops::CosSimGradArgs<T>& args) {
-  const auto D = args.raw.template size<Index>(1);
-  const auto shape = args.raw.template size<Span<Index>>(2);  // [*x.shape[:-1], D]
-  const auto shape_1 = args.raw.template size<Span<Index>>(3);  // [*x.shape[:-1], 1]
-  const auto shape_2 = args.raw.template size<Span<Index>>(4);  // x.shape[:-1]
-  const auto y_view = sdk::reshape(ctx, args.y, shape);
-  const auto out_grad_view = sdk::reshape(ctx, args.out_grad, shape_1);
-  const auto y_grad_view = sdk::reshape(ctx, args.y_grad, shape);
-  cuda::rows<T>(
-      ctx, shape_2, {.steps = 2, .reductions = 3},
-      [=] __device__(auto pass) {
-        constexpr int kN = decltype(pass)::kLanes;
-        using Real = cuda::Vec<Acc<T>, kN>;
-        pass.each([&](
-            auto& row, auto& x_at, auto& other_at, auto& temporary_at, auto& x_grad_at,
-            auto& y_grad_at) {
-          cuda::Sum<Real> row_sum;
-          cuda::Sum<Real> row_sum_1;
-          cuda::Sum<Real> row_sum_2;
-          row.loop(D, [&](auto at) {
-            const auto x = x_at.load(at);
-            const auto other = other_at.load(at);
-            row_sum.add(at, x * x);
-            row_sum_1.add(at, other * other);
-            row_sum_2.add(at, x * other);
-          }, row_sum, row_sum_1, row_sum_2);
-          const auto v1 = temporary_at.load(row);
-          const auto v2 = row_sum.value == Real(0);
-          const auto v3 = row_sum_1.value == Real(0);
-          const auto v4 = cuda::rsqrt(row_sum_1.value);
-          const auto v5 = v1 * cuda::where(v3, Real(0), v4);
-          const auto v6 = cuda::rsqrt(row_sum.value);
-          const auto v7 = cuda::where(v2, Real(0), v6);
-          const auto v8 = Real(-0.5) * (v5 * row_sum_2.value) * v6 * v6 * v6;
-          const auto v9 = v5 * v7;
-          const auto v10 = Real(-0.5) * (v1 * (row_sum_2.value * v7)) * v4 * v4 * v4;
-          row.loop(D, [&](auto at) {
-            const auto x_1 = x_at.load(at);
-            const auto other_1 = other_at.load(at);
-            if (x_grad_at) {
-              x_grad_at.store(at, cuda::where(v2, Real(0), Real(2) * (v8 * x_1)) + v9 * other_1);
-            }
-            if (y_grad_at) {
-              y_grad_at.store(at, cuda::where(v3, Real(0), Real(2) * (v10 * other_1)) + v9 * x_1);
+  const auto shape = args.raw.template size<Span<Index>>(1);  // x.shape[:-1]
+  const auto D = args.raw.template size<Index>(2);
+  const auto shape_1 = args.raw.template size<Span<Index>>(3);  // [*x.shape[:-1], D]
+  const auto shape_2 = args.raw.template size<Span<Index>>(4);  // [*x.shape[:-1], 1]
+  Temporary<Acc<T>> temporary(ctx, shape);
+  {
+    cuda::map(
+        ctx,
+        [=] __device__(auto pass) {
+          pass.each([&](auto& out_grad_at, auto& temporary_at) {
+            const auto out_grad = out_grad_at.load();
+            if (temporary_at) {
+              temporary_at.store(out_grad);
             }
           });
-        });
-      },
-      sdk::reads(args.x).along(D), sdk::reads(y_view).along(D),
-      sdk::reads(out_grad_view).per_row(), sdk::writes(args.x_grad).along(D),
-      sdk::writes(y_grad_view).along(D));
+        },
+        sdk::reads(args.out_grad), sdk::sums_into(temporary));
+  }
+  {
+    const auto y_view = sdk::reshape(ctx, args.y, shape_1);
+    const auto temporary_view = sdk::reshape(ctx, temporary, shape_2);
+    const auto y_grad_view = sdk::reshape(ctx, args.y_grad, shape_1);
+    cuda::rows<T>(
+        ctx, shape, {.steps = 2, .reductions = 3},
+        [=] __device__(auto pass) {
+          constexpr int kN = decltype(pass)::kLanes;
+          using Real = cuda::Vec<Acc<T>, kN>;
+          pass.each([&](
+              auto& row, auto& x_at, auto& other_at, auto& temporary_at, auto& x_grad_at,
+              auto& y_grad_at) {
+            cuda::Sum<Real> row_sum;
+            cuda::Sum<Real> row_sum_1;
+            cuda::Sum<Real> row_sum_2;
+            row.loop(D, [&](auto at) {
+              const auto x = x_at.load(at);
+              const auto other = other_at.load(at);
+              row_sum.add(at, x * x);
+              row_sum_1.add(at, other * other);
+              row_sum_2.add(at, x * other);
+            }, row_sum, row_sum_1, row_sum_2);
+            const auto v1 = temporary_at.load(row);
+            const auto v2 = row_sum.value == Real(0);
+            const auto v3 = row_sum_1.value == Real(0);
+            const auto v4 = cuda::rsqrt(row_sum_1.value);
+            const auto v5 = v1 * cuda::where(v3, Real(0), v4);
+            const auto v6 = cuda::rsqrt(row_sum.value);
+            const auto v7 = cuda::where(v2, Real(0), v6);
+            const auto v8 = Real(-0.5) * (v5 * row_sum_2.value) * v6 * v6 * v6;
+            const auto v9 = v5 * v7;
+            const auto v10 = Real(-0.5) * (v1 * (row_sum_2.value * v7)) * v4 * v4 * v4;
+            row.loop(D, [&](auto at) {
+              const auto x_1 = x_at.load(at);
+              const auto other_1 = other_at.load(at);
+              if (x_grad_at) {
+                x_grad_at.store(at, cuda::where(v2, Real(0), Real(2) * (v8 * x_1)) + v9 * other_1);
+              }
+              if (y_grad_at) {
+                y_grad_at.store(at, cuda::where(v3, Real(0), Real(2) * (v10 * other_1)) + v9 * x_1);
+              }
+            });
+          });
+        },
+        sdk::reads(args.x).along(D), sdk::reads(y_view).along(D),
+        sdk::reads(temporary_view).per_row(), sdk::writes(args.x_grad).along(D),
+        sdk::writes(y_grad_view).along(D));
+  }
 }
 
 // xx = sum(x * x, -1, keepdims=True)

@@ -15,7 +15,7 @@ struct CosSimArgs {
   RawArgs raw;
   In<T> x = raw.input(0);  // [..., D]
   In<T> y = raw.input(1);  // [..., D]
-  Out<T> out = raw.output(0);
+  Out<T> out = raw.output(0);  // [*broadcast(x.shape[:-1], y.shape[:-1])]
 };
 
 template <typename Api = Eager>
@@ -28,7 +28,7 @@ struct CosSimGradArgs {
   RawArgs raw;
   In<T> x = raw.input(0);  // [..., D]
   In<T> y = raw.input(1);  // [..., D]
-  In<T> out_grad = raw.input(2);  // [*x.shape[:-1] if [*y.shape[:-1], D] == [*x.shape[:-1], D] e
+  In<T> out_grad = raw.input(2);  // [*broadcast(x.shape[:-1], y.shape[:-1])]
   Out<T> x_grad = raw.output(0);  // [*x.shape]; may be unwanted
   Out<T> y_grad = raw.output(1);  // [*y.shape]; may be unwanted
 };

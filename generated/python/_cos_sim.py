@@ -22,7 +22,7 @@ def array_function(
         y (T[..., D])
 
     Returns:
-        out (T)
+        out (T[*broadcast(x.shape[:-1], y.shape[:-1])])
     """
 
 
@@ -34,8 +34,7 @@ def layer(x: _op.VariableLike, y: _op.VariableLike) -> _op.Variable:
 
 def shapes(x: _op.Any, y: _op.Any) -> list[_op.Any]:
     """The shape of each output, given those of the inputs. Dims may be symbolic."""
-    D = x[-1]
-    return [x[:-1] if (*y[:-1], D) == (*x[:-1], D) else _sizes.broadcast(x[:-1], y[:-1])]
+    return [_sizes.broadcast(x[:-1], y[:-1])]
 
 
 def batching(x: _op.Any, y: _op.Any) -> _op.Any:

@@ -12,5 +12,9 @@ def test_shape_rule():
     op.check_shape_rule()
 
 
+def test_refusals():
+    op.check_refusals()
+
+
 def test_on_cuda():
     op.check_on_cuda()

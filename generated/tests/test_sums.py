@@ -12,6 +12,10 @@ def test_shape_rule():
     op.check_shape_rule()
 
 
+def test_refusals():
+    op.check_refusals()
+
+
 def test_gradients():
     op.check_gradients()
 

@@ -28,12 +28,13 @@ struct ChannelTerms {
   A gain;
 };
 
-// What rounding takes from the mean goes into the shift.
+// What rounding takes from the mean goes into the shift, unless an infinity would make that NaN.
 template <typename A>
 OPSMITH_HOST_DEVICE ChannelTerms<A> channel_terms(double mean, double scale, double shift,
                                                   double gain = 0) {
   const auto centre = static_cast<A>(mean);
-  return {centre, static_cast<A>(scale), static_cast<A>(shift - (mean - centre) * scale),
+  const double lost = (mean - centre) * scale;
+  return {centre, static_cast<A>(scale), static_cast<A>(std::isfinite(lost) ? shift - lost : shift),
           static_cast<A>(gain)};
 }
 

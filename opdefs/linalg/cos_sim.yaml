@@ -8,7 +8,7 @@ inputs:
   x: T[..., D]
   y: T[..., D]
 outputs:
-  out: T
+  out: T[*broadcast(x.shape[:-1], y.shape[:-1])]
 formula: |
   # Rows that are known to pair up take one pass.
   other = reshape(y, x.shape) if y.shape == x.shape else y

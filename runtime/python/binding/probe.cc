@@ -173,7 +173,19 @@ class Argument {
   }
 
   void fill() const {
-    if (given_.data != nullptr) DeviceContext({}, 1).copy(given_, on_host());
+    if (given_.data == nullptr || given_.size == 0) return;
+    // A copy's target may not overlap itself, so a broadcast dim counts as 1.
+    std::array<Index, OPSMITH_MAX_RANK> shape{};
+    for (int axis = 0; axis < given_.rank; ++axis) {
+      const bool repeats = given_.strides != nullptr && given_.strides[axis] == 0;
+      shape[axis] = repeats ? 1 : given_.shape[axis];
+    }
+    OpsmithTensor source = given_;
+    source.shape = shape.data();
+    source.size = count_elements(shape_of(source));
+    OpsmithTensor target = source;
+    target.data = on_host().data;
+    DeviceContext({}, 1).copy(source, target);
   }
 
   std::string name_;

@@ -1,7 +1,5 @@
 """Small formulas that each take a rare path through the compiler, built as one library."""
 
-import os
-
 import numpy as np
 import pytest
 
@@ -9,6 +7,7 @@ import opsmith
 from helpers import small_spec, unary_spec, write_library
 from opsmith.builder import read_library
 from opsmith.testing import run_library
+from quick_builds import quick_builds
 
 INDEX = "\n    type: int64{}\n    values: 0 <= i < {}"
 SPECS = {
@@ -49,8 +48,7 @@ SPECS = {
 
 @pytest.fixture(scope="module", autouse=True)
 def _unoptimised(_private_cache):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("OPSMITH_CXXFLAGS", f"{os.environ['OPSMITH_CXXFLAGS']} -O0")
+    with quick_builds():
         yield
 
 
@@ -64,7 +62,7 @@ def corners(tmp_path_factory):
 
 
 def test_they_agree_with_numpy_and_finite_differences(corners):
-    assert run_library(read_library(corners))
+    assert run_library(read_library(corners), examples=8)
 
 
 def test_a_check_that_reads_no_row_still_runs(corners):

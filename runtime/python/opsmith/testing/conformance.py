@@ -1,26 +1,47 @@
-"""Runs an op's trials through its Python functions."""
+"""Runs the checks of one op in this process."""
 
 from __future__ import annotations
 
 import functools
-import importlib
 import os
 import unittest
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
 from pathlib import Path
+from types import ModuleType
 from typing import Any
-
-import numpy as np
 
 import opsmith
 from opsmith import builder, paths
 from opsmith._op import lookup
-from opsmith.testing.alone import gradients_alone
-from opsmith.testing.expectations import Expected, Trial, Trials
-from opsmith.testing.oracle import tensors_in
-from opsmith.testing.sampling import Case
-from opsmith.testing.sizes import fits, shape_of
+from opsmith.testing import plan, snippet
+from opsmith.testing.case import Case
+from opsmith.testing.checks.base import Check
+from opsmith.testing.checks.gradients import Gradients
+from opsmith.testing.checks.refusals import Refusals
+from opsmith.testing.checks.shapes import Shapes
+from opsmith.testing.checks.values import Values
+from opsmith.testing.choices import Choices
+from opsmith.testing.failure import ConformanceError, Failure, Fault
+from opsmith.testing.oracle import complete_attrs
+from opsmith.testing.sampling import Sample, Sampler, generator
+from opsmith.testing.search import FoundError, Search
+from opsmith.testing.snippet import Drawn
 from opsmith_codegen.library import Layout, Library
+
+CHECKS: Mapping[str, type[Check]] = {
+    "values": Values,
+    "gradients": Gradients,
+    "shapes": Shapes,
+    "checks": Refusals,
+}
+
+_STUB_EXAMPLES = 8
+
+Runner = Callable[[Drawn, Callable[[], Set[str]]], Set[str]]
+"""Is given each case with the work to do for it, which it may watch or move to another process."""
+
+_load = functools.cache(builder.load)
 
 
 @functools.cache
@@ -32,113 +53,95 @@ def library_of(specs: Path) -> Library:
 
 def devices() -> list[str]:
     """Those to test on: all that there are, or those that OPSMITH_TEST_DEVICES lists."""
-    present = ["cpu", *["cuda"] * opsmith.cuda.is_available()]
-    return os.environ.get("OPSMITH_TEST_DEVICES", "").split() or present
+    listed = os.environ.get("OPSMITH_TEST_DEVICES", "").split()
+    return listed or ["cpu", *["cuda"] * opsmith.cuda.is_available()]
 
 
-def _copied(value: Any, is_strided: bool, device: str) -> Any:
-    """A copy, perhaps with its axes in the opposite order in memory."""
-    if isinstance(value, list):
-        return [_copied(item, is_strided, device) for item in value]
-    if value is None or device == "cpu":
-        return None if value is None else np.array(value, order="F" if is_strided else "C")
-    if not is_strided:
-        return opsmith.Tensor(np.array(value), device)
-    return opsmith.Tensor(np.array(value).T, device).T
+def setting(name: str, default: int) -> int:
+    given = os.environ.get(name) or str(default)
+    if not given.isdecimal():
+        raise opsmith.CheckError(f"{name} is '{given}', but must be a whole number")
+    return int(given)
 
 
-def _fetched(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_fetched, value))
-    return value.numpy() if isinstance(value, opsmith.Tensor) else value
+@dataclass(frozen=True)
+class Passed:
+    cases: int
+    notes: Sequence[str] = field(default_factory=list)
+    """What the check could not show."""
 
 
-def _compare(expected: Iterable[Expected], actual: Mapping[str, Any]) -> None:
-    for each in expected:
-        if each.item >= len(tensors_in(actual[each.name])):
-            raise AssertionError(f"{each.name} is missing")
-        each.check(tensors_in(actual[each.name])[each.item])
+def _guarded(work: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return work(*arguments)
+    except opsmith.Error as error:
+        raise Fault("refused", f"valid arguments raised: {error}") from error
 
 
 class Conformance:
-    """The checks of one op. Each raises AssertionError. OPSMITH_TEST_SEED picks other cases."""
+    """The checks of one op. Each raises AssertionError, with a small case that fails.
 
-    def __init__(self, library: Callable[[], Library], name: str) -> None:
+    OPSMITH_TEST_SEED draws other cases, and OPSMITH_TEST_EXAMPLES more of them.
+    """
+
+    def __init__(
+        self, library: Callable[[], Library], name: str, module: ModuleType | None = None
+    ) -> None:
+        """`module` is the built library. Without it, the library is built on first use."""
         self._find_library = library
         self._name = name
+        self._given_module = module
+
+    @staticmethod
+    def at(path: str | os.PathLike[str], name: str) -> Conformance:
+        """`path` is a spec file or a library's folder."""
+        return Conformance(lambda: builder.read_library(path), name)
 
     @staticmethod
     def beside(stub: str, specs: str, name: str) -> Conformance:
         """For a generated test, whose library's specs are at `specs` from its own folder."""
         return Conformance(lambda: library_of((Path(stub).parent / specs).resolve()), name)
 
-    def _setup(self, device: str = "cpu") -> Trials:
-        library = self._find_library()
-        self._spec = library.spec_of(self._name)
-        self._module = _load(library)
-        if self._name not in self._module.__all__:
-            raise opsmith.BuildError(f"'{self._name}' has not been built yet; run ./dev build")
-        self._function = getattr(self._module, self._name)
-        self._device = device
-        seed = int(os.environ.get("OPSMITH_TEST_SEED", "0"))
-        return Trials(library, self._spec, seed, device)
+    @functools.cached_property
+    def _library(self) -> Library:
+        return self._find_library()
 
-    def _keywords(self, case: Case) -> dict[str, Any]:
-        has_inputs = not all(tensor.random for tensor in self._spec.inputs)
-        return {**case.attrs, **({} if has_inputs else {"device": self._device})}
-
-    def _inputs(self, case: Case, is_strided: bool) -> dict[str, Any]:
-        return {name: _copied(x, is_strided, self._device) for name, x in case.inputs.items()}
+    @functools.cached_property
+    def _module(self) -> ModuleType:
+        module = self._given_module or _load(self._library)
+        if self._name not in module.__all__:
+            raise opsmith.BuildError(f"'{self._name}' is not in the library as it was last built")
+        return module
 
     def runs_on(self, device: str, gradient: bool = False) -> bool:
         """Whether it has kernels there. A library may have been built without CUDA."""
-        library = self._find_library()
         if device == "cuda":
-            built = lookup(f"{_load(library).__name__}._{self._name}")
+            built = lookup(f"{self._module.__name__}._{self._name}")
             return built.has_cuda_kernels and (
                 not gradient or bool(built.grad and built.grad.has_cuda_kernels)
             )
-        spec = library.spec_of(self._name)
-        op = library.compiled(spec, spec.position)
+        spec = self._library.spec_of(self._name)
+        op = self._library.compiled(spec, spec.position)
         return op.runs_on(device) and (not gradient or bool(op.grad and op.grad.runs_on(device)))
 
-    def _each(self, trials: Iterable[Trial], check: Callable[[Trial, bool], None]) -> None:
-        for index, trial in enumerate(trials):
-            try:
-                check(trial, index % 3 == 2)
-            except (AssertionError, opsmith.CheckError) as error:
-                raise AssertionError(f"{self._name}({trial.case}): {error}") from None
-
-    def _call(self, case: Case, is_strided: bool) -> dict[str, Any]:
-        inputs = self._inputs(case, is_strided)
-        returned = self._function(**inputs, **self._keywords(case))
-        inputs = {name: _fetched(value) for name, value in inputs.items()}
-        names = [tensor.name for tensor in self._spec.visible_outputs]
-        for tensor in self._spec.inputs:
-            for before, after in zip(
-                tensors_in(case.inputs[tensor.name]), tensors_in(inputs[tensor.name]), strict=True
-            ):
-                if not tensor.mutable and before.tobytes() != after.tobytes():
-                    raise AssertionError(f"the kernel changed its input {tensor.name}")
-        results = inputs | dict(
-            zip(names, map(_fetched, returned if len(names) > 1 else [returned]), strict=False)
-        )
-        for tensor in self._spec.visible_outputs:
-            for array in tensors_in(results[tensor.name]):
-                if array.dtype.name != tensor.dtype_in(case.types):
-                    raise AssertionError(f"{tensor.name} has dtype {array.dtype}")
-        return results
-
     def check_values(self, device: str = "cpu") -> None:
-        """Results agree with the oracle and with the spec's examples."""
-        trials = self._setup(device).values()
-        self._each(
-            trials,
-            lambda trial, is_strided: _compare(trial.expected, self._call(trial.case, is_strided)),
-        )
+        """Results agree with the oracle and the examples, repeat, and go only where they should."""
+        self._check("values", device)
+
+    def check_gradients(self, device: str = "cpu") -> None:
+        """Gradients agree with finite differences, under random upstream gradients."""
+        self._check("gradients", device)
+
+    def check_shape_rule(self, device: str = "cpu") -> None:
+        """Real shapes are those that programs infer, and that the Python rule gives."""
+        self._check("shapes", device)
+
+    def check_refusals(self, device: str = "cpu") -> None:
+        """Arguments that break a rule of the spec are refused."""
+        self._check("checks", device)
 
     def check_on_cuda(self) -> None:
-        """For pytest: the same checks on a GPU. It is skipped without one."""
+        """For pytest: values and gradients on a GPU. It is skipped without one."""
         if "cuda" not in devices():
             raise unittest.SkipTest("there is no CUDA device")
         if not self.runs_on("cuda"):
@@ -147,71 +150,95 @@ class Conformance:
         if self.runs_on("cuda", gradient=True):
             self.check_gradients("cuda")
 
-    def check_shape_rule(self) -> None:
-        """The Python shape rule gives the shapes that the C++ one does."""
-        trials = self._setup().values()
-        rule = importlib.import_module(f"{self._module.__name__}._{self._name}").shapes
+    def check_host(self, host: str, seed: int = 0) -> None:
+        """The op gives the same in a host as it does on arrays."""
+        from opsmith.testing import hosts  # noqa: PLC0415
 
-        def check(trial: Trial, is_strided: bool) -> None:
-            shapes = rule(*map(shape_of, trial.case.inputs.values()), *trial.case.attrs.values())
-            results = self._call(trial.case, is_strided)
-            for tensor, shape in zip(self._spec.outputs, shapes, strict=False):
-                if not tensor.intermediate and not fits(
-                    shape, real := shape_of(results[tensor.name])
-                ):
-                    raise AssertionError(f"{tensor.name} has shape {real}, but Python says {shape}")
+        hosts.check(host, self._library, self._module, self._name, seed)
 
-        self._each(trials, check)
+    def _check(self, check: str, device: str) -> None:
+        if not self.runs_on(device, gradient=check == "gradients"):
+            raise unittest.SkipTest(f"it has no kernel for {device}")
+        examples = max(setting("OPSMITH_TEST_EXAMPLES", _STUB_EXAMPLES), 1)
+        self.run(check, device, setting("OPSMITH_TEST_SEED", 0), examples)
 
-    def check_gradients(self, device: str = "cpu") -> None:
-        """Gradients agree with finite differences, under random upstream gradients."""
+    def _setup(self, check: str, device: str) -> tuple[Check, Sampler]:
+        own = CHECKS[check](self._library, self._module, self._name, device)
+        return own, Sampler(self._library, own.spec, for_gradients=check == "gradients")
 
-        def check(trial: Trial, is_strided: bool) -> None:
-            assert trial.upstream
-            inputs = self._inputs(trial.case, is_strided)
-            seeds = {t.name: inputs.pop(t.name) for t in self._spec.inputs if t.random}
-            upstream = [
-                _copied(trial.upstream.get(t.name), is_strided, device)
-                for t in self._spec.visible_outputs
-            ]
-            gradients = opsmith.vjp(
-                self._function, list(inputs.values()), upstream, **trial.case.attrs, **seeds
-            )
-            _compare(trial.expected, dict(zip(inputs, map(_fetched, gradients), strict=True)))
-            layer = getattr(self._module.layers, self._name)
-            for expected, alone in gradients_alone(layer, self._spec, trial, device):
-                expected.check(alone)
+    def run(
+        self,
+        check: str,
+        device: str,
+        seed: int,
+        examples: int,
+        runner: Runner = lambda drawn, work: work(),
+    ) -> Passed:
+        """One of CHECKS, with about `examples` cases for each dtype. It raises ConformanceError."""
+        own, sampler = self._setup(check, device)
 
-        self._each(self._setup(device).gradients(), check)
+        def examine(sample: Sample, drawn: Drawn) -> Set[str]:
+            return runner(drawn, functools.partial(_guarded, own.examine, sample))
 
+        search = Search(sampler, generator(seed, self._name, check), examine)
+        try:
+            slots = own.slots(examples)
+            cases = self._run_examples(own, runner) if isinstance(own, Values) else 0
+            for slot in slots:
+                if (shown := search.fill(slot)) is not None:
+                    own.shown |= shown
+                    cases += 1
+            return Passed(cases, own.conclude())
+        except FoundError as found:
+            failure = self.failure(check, device, found.fault, found.drawn)
+        except Fault as fault:
+            failure = Failure(fault.kind, fault.message)
+        raise ConformanceError(failure)
 
-_load = functools.cache(builder.load)
-
-
-def run_library(library: Library) -> bool:
-    """Checks every op and prints a line for each. True if all pass."""
-    _load(library)
-    failures = 0
-    for op in library.callable_ops:
-        conformance = Conformance(lambda: library, op.name)
-        checks: dict[str, Callable[[], None]] = {}
-        for device in filter(conformance.runs_on, devices()):
-            on = f" on {device}" * (device != "cpu")
-            checks[f"values{on}"] = functools.partial(conformance.check_values, device)
-            checks |= {} if on else {"shapes": conformance.check_shape_rule}
-            if conformance.runs_on(device, gradient=True):
-                checks[f"gradients{on}"] = functools.partial(conformance.check_gradients, device)
-        problems = []
-        for name, check in checks.items():
+    def _run_examples(self, own: Values, runner: Runner) -> int:
+        for case, expected in own.expectations.examples(own.device):
             try:
-                check()
-            except AssertionError as error:
-                problems.append(f"     {name}: {error}")
-        failures += bool(problems)
-        print(
-            f"{'FAIL' if problems else 'ok':4} {op.name}  ({', '.join(checks)})",
-            *problems,
-            sep="\n",
-        )
-    print(f"{len(library.callable_ops) - failures} passed, {failures} failed")
-    return not failures
+                runner(
+                    Drawn(case), functools.partial(_guarded, own.examine_against, case, expected)
+                )
+            except Fault as fault:
+                raise FoundError(fault, Drawn(case)) from None
+        return len(own.spec.examples)
+
+    def failure(self, check: str, device: str, fault: Fault, drawn: Drawn) -> Failure:
+        library, name = self._library, self._name
+        if drawn.slot is None:
+            code = snippet.for_examples(library, name, device)
+            return Failure(fault.kind, fault.message, f"the example {name}({drawn.case})", code)
+        code = snippet.for_case(library, name, check, device, drawn)
+        return Failure(fault.kind, fault.message, f"{name}({drawn.case})", code)
+
+    def replay(
+        self,
+        check: str,
+        inputs: Mapping[str, Any] | None = None,
+        attrs: Mapping[str, Any] | None = None,
+        types: Mapping[str, str] | None = None,
+        layouts: Mapping[str, str] | None = None,
+        seed: int = 0,
+        device: str = "cpu",
+    ) -> None:
+        """Runs one of CHECKS on one case. The snippet of a failure calls this, or `redraw`."""
+        own, sampler = self._setup(check, device)
+        given = {tensor.name: (inputs or {}).get(tensor.name) for tensor in own.spec.inputs}
+        case = Case(types or {}, given, complete_attrs(own.spec, attrs or {}), layouts or {}, seed)
+        _guarded(own.examine, sampler.solve(case))
+
+    def redraw(
+        self,
+        check: str,
+        kind: str,
+        types: Mapping[str, str],
+        seed: int,
+        choices: Sequence[int],
+        device: str = "cpu",
+    ) -> None:
+        """The same for a case that is too large to write out."""
+        own, sampler = self._setup(check, device)
+        slot = plan.Slot(types, plan.KINDS[kind])
+        _guarded(own.examine, sampler.draw(slot, seed, Choices.replayed(choices)))

@@ -4,17 +4,26 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from opsmith.testing.conformance import library_of
-from opsmith.testing.expectations import Trial, Trials
-from opsmith.testing.oracle import tensors_in
+from opsmith.testing import plan
+from opsmith.testing.case import Case
+from opsmith.testing.conformance import library_of, setting
+from opsmith.testing.differences import Differences
+from opsmith.testing.expectations import Expectations, Expected
+from opsmith.testing.oracle import has_oracle, tensors_in
+from opsmith.testing.sampling import Sample, Sampler, generator
+from opsmith_codegen.library import Library
+from opsmith_codegen.op import Op
 
-_MOST_ELEMENTS = 20_000
+# The Python tests have the large cases, which would be slow to pass as text.
+_FOR_VALUES = (plan.SMALL, plan.EMPTY, plan.ODD, plan.NAN, plan.SCALAR, plan.SMALL)
+_FOR_GRADIENTS = (plan.SMALL, plan.ODD, plan.EMPTY, plan.SMALL)
 
 
 def _tensor(array: Any) -> dict[str, Any]:
@@ -28,14 +37,12 @@ def _attr(value: Any) -> Any:
     return _tensor(np.float64(value)) if isinstance(value, float) else value
 
 
-def _trial(trial: Trial) -> dict[str, Any]:
+def _trial(case: Case, expected: Sequence[Expected], upstream: Mapping[str, Any]) -> dict[str, Any]:
     return {
-        "case": str(trial.case),
-        "inputs": [list(map(_tensor, tensors_in(value))) for value in trial.case.inputs.values()],
-        "attrs": {name: _attr(value) for name, value in trial.case.attrs.items()},
-        "upstream": {
-            name: list(map(_tensor, tensors_in(v))) for name, v in (trial.upstream or {}).items()
-        },
+        "case": str(replace(case, layouts={})),
+        "inputs": [list(map(_tensor, tensors_in(value))) for value in case.inputs.values()],
+        "attrs": {name: _attr(value) for name, value in case.attrs.items()},
+        "upstream": {name: list(map(_tensor, tensors_in(v))) for name, v in upstream.items()},
         "expected": [
             {
                 "name": e.name,
@@ -43,9 +50,34 @@ def _trial(trial: Trial) -> dict[str, Any]:
                 "values": _tensor(e.values.astype(np.float64)),
                 "allowed": _tensor(e.allowed),
             }
-            for e in trial.expected
+            for e in expected
         ],
     }
+
+
+def _samples(library: Library, op: Op, for_gradients: bool) -> Iterator[Sample]:
+    spec = library.spec_of(op.name)
+    tested, kinds = (op.grad, _FOR_GRADIENTS) if for_gradients else (op, _FOR_VALUES)
+    if tested and has_oracle(spec) and (bindings := plan.bindings_on(tested, "cpu")):
+        sampler = Sampler(library, spec, for_gradients)
+        rng = generator(setting("OPSMITH_TEST_SEED", 0), tested.name, "export")
+        slots = plan.for_each(bindings, kinds, len(kinds) - 1)
+        yield from filter(None, (sampler.find(slot, rng) for slot in slots))
+
+
+def _values(library: Library, op: Op) -> Iterator[dict[str, Any]]:
+    expectations = Expectations(library, library.spec_of(op.name))
+    for case, expected in expectations.examples("cpu") if op.runs_on("cpu") else ():
+        yield _trial(case, expected, {})
+    for sample in _samples(library, op, for_gradients=False):
+        yield _trial(sample.case, expectations.of(sample), {})
+
+
+def _gradients(library: Library, op: Op) -> Iterator[dict[str, Any]]:
+    for sample in _samples(library, op, for_gradients=True):
+        differences = Differences(library, library.spec_of(op.name), sample)
+        if expected := list(differences.expected()):
+            yield _trial(sample.case, expected, differences.upstream)
 
 
 def main() -> None:
@@ -56,18 +88,9 @@ def main() -> None:
     library = library_of(args.specs)
     args.folder.mkdir(parents=True, exist_ok=True)
     for op in library.callable_ops:
-        # Other cases than the Python tests draw.
-        trials = Trials(
-            library, library.spec_of(op.name), int(os.environ.get("OPSMITH_TEST_SEED", "0")) + 1
-        )
-        for kind, found in (
-            ("values", trials.values()),
-            ("gradients", trials.gradients() if op.grad else ()),
-        ):
-            small = (t for t in found if all(e.values.size <= _MOST_ELEMENTS for e in t.expected))
-            (args.folder / f"{op.name}.{kind}.json").write_text(
-                json.dumps(list(map(_trial, small)))
-            )
+        for kind, trials in (("values", _values), ("gradients", _gradients)):
+            text = json.dumps(list(trials(library, op)))
+            (args.folder / f"{op.name}.{kind}.json").write_text(text)
 
 
 if __name__ == "__main__":

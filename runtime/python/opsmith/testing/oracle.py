@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import math
 import runpy
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,17 +15,20 @@ import ml_dtypes  # noqa: F401  (It teaches NumPy the name "bfloat16".)
 import numpy as np
 
 from opsmith import _sizes
-from opsmith.testing.interpreter import Interpreter
-from opsmith.testing.sizes import InvalidCaseError, bind, evaluate
+from opsmith.testing.interpreter import Interpreter, is_array
+from opsmith.testing.sizes import BrokenRuleError, InvalidCaseError, Sizes, bind, evaluate, shape_of
 from opsmith_codegen.dtypes import FLOATING, INTEGER_RANGE
 from opsmith_codegen.library import Library
 from opsmith_codegen.model import Binding, Spec, Tensor
+
+MOST_ELEMENTS = 2**21
+_FLOATS = frozenset(map(np.dtype, FLOATING))
 
 
 def widened(value: Any) -> Any:
     if isinstance(value, list):
         return [widened(item) for item in value]
-    return value.astype(np.float64) if value is not None and value.dtype.name in FLOATING else value
+    return value.astype(np.float64) if value is not None and value.dtype in _FLOATS else value
 
 
 def tensors_in(value: Any) -> list[Any]:
@@ -121,6 +125,8 @@ class Oracle:
         """The typical element of the largest result that a formula got from another op's kernel."""
         self._stopped: list[Any] = []
         self._held: Iterator[Any] | None = None
+        # Finite differences run the same shapes many times.
+        self._bound: dict[tuple[Spec, str], Sizes] = {}
 
     def hold(self) -> None:
         self._held = iter(self._stopped)
@@ -159,31 +165,45 @@ class Oracle:
             {**types, **names}, lookup, functools.partial(self._call, spec, dtype_of), dtype_of
         )
 
+    def require_valid(
+        self, spec: Spec, inputs: Mapping[str, Any], attrs: Mapping[str, Any]
+    ) -> Sizes:
+        """Raises InvalidCaseError unless the arguments keep every rule, those on values too."""
+        key = spec, repr((*map(shape_of, inputs.values()), attrs))
+        if key not in self._bound:
+            self._bound[key] = bind(self._library.compiled(spec, spec.position), inputs, attrs)
+        sizes = self._bound[key]
+        for tensor in spec.inputs:
+            given = inputs[tensor.name]
+            if tensor.values and self.violations(spec, tensor, given, _lookup(spec, sizes)).any():
+                condition = tensor.values.condition
+                raise BrokenRuleError(ast.unparse(condition.expression), condition.position)
+            if tensor.offsets_of and given is not None:
+                ends = [*given[:1], *given[-1:]]
+                if ends != [0, len(inputs[tensor.offsets_of])] or (np.diff(given) < 0).any():
+                    rule = f"{tensor.name} rises from 0 to the row count"
+                    raise BrokenRuleError(rule, tensor.position)
+        return sizes
+
     def _run(
         self, spec: Spec, inputs: Mapping[str, Any], attrs: Mapping[str, Any], types: Binding
     ) -> dict[str, Any]:
         op = self._library.compiled(spec, spec.position)
-        sizes = bind(op, inputs, attrs)
-
-        def lookup(name: str) -> Any:
-            return evaluate(spec.symbols[name], sizes) if name in spec.symbols else NotImplemented
-
-        for tensor in spec.inputs:
-            if self.violations(spec, tensor, inputs[tensor.name], lookup).any():
-                raise InvalidCaseError(f"{tensor.name} breaks its condition")
-            if tensor.offsets_of and (offsets := inputs[tensor.name]) is not None:
-                ends = [*offsets[:1], *offsets[-1:]]
-                if ends != [0, len(inputs[tensor.offsets_of])] or (np.diff(offsets) < 0).any():
-                    raise InvalidCaseError(f"{tensor.name} does not rise from 0 to the row count")
+        sizes = self.require_valid(spec, inputs, attrs)
+        lookup = _lookup(spec, sizes)
         wanted = [tensor for tensor in spec.results if not tensor.intermediate]
         try:
             shapes = {
-                t.name: evaluate(op.shapes[t.name], sizes)
+                t.name: sizes.setdefault(op.shapes[t.name], evaluate(op.shapes[t.name], sizes))
                 for t in spec.outputs
                 if not t.when or evaluate(t.when, sizes)
             }
         except (ArithmeticError, LookupError, ValueError) as error:
             raise InvalidCaseError(str(error)) from error
+        for name, shape in shapes.items():
+            for dims in shape if spec.tensors[name].is_list else [shape]:
+                if min(dims, default=0) < 0 or math.prod(dims) > MOST_ELEMENTS:
+                    raise InvalidCaseError(f"{name} would have shape {list(dims)}")
         shapes |= {
             t.name: np.shape(inputs[t.name])
             for t in spec.inputs
@@ -225,6 +245,8 @@ class Oracle:
             return next(self._held) if self._held else self._stopped[-1]
         if self._nudge and name in _ROUNDING and args and np.result_type(args[0]).kind == "f":
             args = [args[0] * (1 + self._nudge), *args[1:]]
+        if is_operator and name == "divide" and not any(map(is_array, args)) and args[1] == 0:
+            raise InvalidCaseError("a size expression may not divide by zero")
         if name in self._structural:
             return self._structural[name](*args, **keywords)
         spec = self._library.builtin(name) if is_operator else self._library.find(name, caller)
@@ -247,6 +269,11 @@ class Oracle:
             arrays = (x for output in outputs for x in tensors_in(output))
             self.kernel_scale = max([self.kernel_scale, *map(typical_size, arrays)])
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def _lookup(spec: Spec, sizes: Sizes) -> Callable[[str], Any]:
+    symbols = spec.symbols
+    return lambda name: evaluate(symbols[name], sizes) if name in symbols else NotImplemented
 
 
 def _as_result(value: Any, tensor: Tensor, types: Binding, shape: Any) -> Any:

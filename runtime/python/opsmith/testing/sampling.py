@@ -1,255 +1,217 @@
-"""Draws valid arguments for an op from its spec alone."""
+"""Draws valid arguments for an op: from its spec alone, or through the `sample` beside it."""
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from opsmith.testing.oracle import Oracle, beside, complete_attrs
-from opsmith.testing.sizes import InvalidCaseError, Sizes, evaluate
+from opsmith.testing import plan
+from opsmith.testing.case import LAYOUTS, Case, each_array, repeated, typed_case
+from opsmith.testing.choices import Choices
+from opsmith.testing.elements import draw_inputs, rounded
+from opsmith.testing.failure import Fault
+from opsmith.testing.oracle import MOST_ELEMENTS, Oracle, beside, has_oracle, tensors_in
+from opsmith.testing.plan import Kind, Slot
+from opsmith.testing.signature import Signature
+from opsmith.testing.sizes import InvalidCaseError
 from opsmith_codegen.dtypes import FLOATING
 from opsmith_codegen.library import Library
-from opsmith_codegen.model import Attr, Binding, Spec, Tensor
-from opsmith_codegen.sizes.expr import INT
+from opsmith_codegen.model import Spec
+
+__all__ = ["Case", "Sample", "Sampler", "sample_arguments", "typed_case"]
+
+_T = TypeVar("_T")
 
 _ATTEMPTS = 300
-_MOST_ELEMENTS = 2**20
-
-
-@dataclass(frozen=True)
-class Scale:
-    """What the last dim of a shape, and each other dim, is drawn from."""
-
-    last: tuple[int, ...]
-    other: tuple[int, ...]
-
-
-SMALL = Scale((1, 2, 3, 4, 5, 6), (1, 2, 3, 4))
-EMPTY = Scale((0, 2, 4), (0, 0, 2))
-ODD = Scale((11, 18, 37, 70, 134), (1, 3, 9))
-THREADED = Scale((131, 262), (17, 23))
-
-
-@dataclass(frozen=True)
-class Case:
-    types: Binding
-    inputs: Mapping[str, Any]
-    """An array, a list of them, or None, for every input in order."""
-    attrs: Mapping[str, Any]
-
-    def __str__(self) -> str:
-        def text(value: Any) -> str:
-            if isinstance(value, list):
-                return f"[{', '.join(map(text, value))}]"
-            return (
-                f"{value.dtype}{list(value.shape)}"
-                if isinstance(value, np.ndarray)
-                else repr(value)
-            )
-
-        return ", ".join(
-            f"{name}={text(value)}" for name, value in {**self.inputs, **self.attrs}.items()
-        )
+_LONGEST_REPEATED = 1024
+"""A reference function may take time and memory that grow with the square of a dim."""
+_NOT_FINITE = (math.nan, math.inf, -math.inf)
 
 
 class Sample(NamedTuple):
-    """A valid case, with what the oracle found for it."""
+    """A valid case, with what the oracle found for it, if there is one."""
 
     case: Case
     results: Mapping[str, Any]
     kernel_scale: float
 
 
-def typed_case(spec: Spec, types: Binding, given: Mapping[str, Any]) -> Case:
-    """A case from values that a person wrote, which have no dtypes yet."""
-    attrs = complete_attrs(spec, {**types, **given})
-    types = {name: attrs.get(name, dtype) for name, dtype in types.items()}
+def _resized(case: Case, old: int, new: int) -> Case:
+    """Cuts or repeats every axis that has the size `old`."""
 
-    def typed(tensor: Tensor) -> Any:
-        value, dtype = given.get(tensor.name), tensor.dtype_in(types)
-        if value is None:
-            return None
-        return (
-            [np.array(item).astype(dtype) for item in value]
-            if tensor.is_list
-            else np.array(value).astype(dtype)
-        )
+    def resize(array: Any) -> Any:
+        for axis in (axis for axis, dim in enumerate(array.shape) if dim == old):
+            array = array.take(np.arange(new) % old, axis)
+        return array
 
-    return Case(types, {tensor.name: typed(tensor) for tensor in spec.inputs}, attrs)
+    return replace(case, inputs={name: each_array(x, resize) for name, x in case.inputs.items()})
 
 
 class Sampler:
-    def __init__(self, library: Library, spec: Spec, seed: int) -> None:
+    def __init__(self, library: Library, spec: Spec, for_gradients: bool = False) -> None:
+        """For gradients, it avoids equal elements, at which there may be no slope."""
         self._library = library
         self._spec = spec
-        self.rng = np.random.default_rng([seed, *spec.name.encode()])
+        self._for_gradients = for_gradients
+        self._written = beside(spec, "sample")
+        self._misses: Counter[Kind] = Counter()
 
-    def _pick(self, options: Any) -> Any:
-        return options[self.rng.integers(len(options))]
+    def solve(self, case: Case) -> Sample:
+        oracle = Oracle(self._library)
+        if not has_oracle(self._spec):
+            oracle.require_valid(self._spec, case.inputs, case.attrs)
+            return Sample(case, {}, 0)
+        results = oracle.results(self._spec, case.inputs, case.attrs, case.types)
+        return Sample(case, results, oracle.kernel_scale)
 
-    def _attr_item(self, attr: Attr, scale: Scale) -> Any:
-        usual = (
-            attr.default[0] if isinstance(attr.default, tuple) and attr.default else attr.default
+    def draw(self, slot: Slot, seed: int, choices: Choices) -> Sample:
+        """`choices` decide the shapes, attrs and layouts, and `seed` the elements.
+
+        It raises InvalidCaseError for a draw that is of no use.
+        """
+        rng = np.random.default_rng(seed)
+        if self._written:
+            written = typed_case(self._spec, slot.types, self._written(rng))
+            case = self._reshaped(written, slot.kind, choices)
+            is_altered = case is not written
+        else:
+            case, is_altered = self._from_spec(slot, rng, choices), False
+        sizes = [array.size for array in case.arrays]
+        if choices.is_fresh and slot.kind is plan.EMPTY and sizes and all(sizes):
+            raise InvalidCaseError("no input is empty")
+        case = self._with_nan(case, choices) if slot.kind.has_nan else case
+        case = self._with_layouts(replace(case, seed=seed), choices)
+        try:
+            return self.solve(case)
+        except (ArithmeticError, LookupError, ValueError) as error:
+            # A `sample` keeps rules that only its reference function knows.
+            if is_altered or slot.kind.has_nan:
+                raise InvalidCaseError(str(error)) from error
+            raise
+
+    def _from_spec(self, slot: Slot, rng: np.random.Generator, choices: Choices) -> Case:
+        spec, drawn = self._spec, Signature(self._spec, slot, choices)
+        for tensor in spec.inputs:
+            given = drawn.shapes[tensor.name]
+            shapes = given if tensor.is_list else [given or ()]
+            if sum(map(math.prod, shapes)) > MOST_ELEMENTS // 8:
+                raise InvalidCaseError(f"{tensor.name} would be too large")
+        is_positive = slot.kind is plan.LONG
+        case = draw_inputs(
+            self._library, spec, slot.types, drawn.shapes, drawn.attrs, rng, is_positive
         )
-        if attr.choices or attr.kind in ("bool", "str", "axis"):
-            options = {"bool": (False, True), "str": (usual or "",), "axis": range(-3, 3)}
-            return self._pick(attr.choices or options[attr.kind])
-        if attr.kind == "int" or (attr.kind == "scalar" and self.rng.random() < 0.5):
-            return self._pick((0, 1, 1, 2, 2, 3, -1, *scale.other))
-        return float(
-            (usual if isinstance(usual, float) and usual else 1) * self.rng.uniform(0.1, 2)
-        )
-
-    def _attr(self, attr: Attr, scale: Scale) -> Any:
-        if attr.has_default and self.rng.random() < 0.4:
-            return attr.default
-        if attr.optional and self.rng.random() < 0.25:
-            return None
-        count = attr.length or self._pick((0, 1, 1, 2, 2, 3))
-        return (
-            tuple(self._attr_item(attr, scale) for _ in range(count))
-            if attr.is_list
-            else self._attr_item(attr, scale)
-        )
-
-    def _dims(self, scale: Scale, ends_shape: bool) -> tuple[int, ...]:
-        rank = self._pick(
-            (0, 1, 2, 2) if scale is SMALL else (1, 2) if scale is not THREADED else (2,)
-        )
-        rank += ends_shape and (scale is not SMALL or self._pick((0, 1)))
-        return tuple(
-            self._pick(scale.last if ends_shape and i == rank - 1 else scale.other)
-            for i in range(rank)
-        )
-
-    def _free_shape(self, base: tuple[int, ...]) -> tuple[int, ...]:
-        """For an input of any shape: `base`, or something that broadcasts to it."""
-        if self.rng.random() < 0.6:
-            return base
-        kept = base[self.rng.integers(len(base) + 1) :]
-        return tuple(1 if self.rng.random() < 0.4 else dim for dim in kept)
-
-    def _shape(
-        self, tensor: Tensor, sizes: Sizes, scale: Scale, base: tuple[int, ...]
-    ) -> tuple[int, ...]:
-        if tensor.shape is None:
-            return self._free_shape(base)
-        shape: tuple[int, ...] = ()
-        for item in tensor.shape:
-            is_last = item is tensor.shape[-1]
-            for dim in (
-                s
-                for s in (item.value.symbols if item.value else ())
-                if s.op == "dim" and s not in sizes
-            ):
-                ends = any(
-                    t.shape
-                    and t.shape[-1].value
-                    and dim in t.shape[-1].value.symbols
-                    and len(t.shape) > 1
-                    for t in self._spec.inputs
-                )
-                sizes[dim] = (
-                    self._pick(scale.last if ends or is_last else scale.other)
-                    if dim.type == INT
-                    else self._dims(scale, is_last and len(tensor.shape) == 1)
-                )
-            value: Any = evaluate(item.value, sizes) if item.value else self._free_shape(base[:-1])
-            shape += value if item.starred else (value,)
-        return shape
-
-    def _values(self, tensor: Tensor, dtype: str, shape: tuple[int, ...], sizes: Sizes) -> Any:
-        if min(shape, default=0) < 0 or math.prod(shape) > _MOST_ELEMENTS:
-            raise InvalidCaseError("the shape is of no use")
-        if tensor.offsets_of:
-            rows = sizes[self._spec.symbols[tensor.offsets_of]][0]
-            inner = np.sort(self.rng.integers(0, rows + 1, max(shape[0] - 2, 0)))
-            return np.array([0, *inner, rows][: shape[0]], dtype)
-        dims = [size for symbol, size in sizes.items() if symbol.op == "dim" and symbol.type == INT]
-        widest = max(dims, default=0) if tensor.values else 0
-        low, high = tensor.sample or ((-2, 2) if dtype in FLOATING else (-4, max(widest, 5)))
-
-        def draw() -> Any:
-            if dtype in FLOATING:
-                return np.asarray(self.rng.uniform(low, high, shape)).astype(dtype)
-            first, last = (0, 1) if dtype == "bool" else (math.ceil(low), math.floor(high))
-            return np.asarray(
-                self.rng.integers(max(first, 0) if dtype == "uint8" else first, last + 1, shape)
-            ).astype(dtype)
-
-        def lookup(name: str) -> Any:
-            symbols = self._spec.symbols
-            return evaluate(symbols[name], sizes) if name in symbols else NotImplemented
-
-        values = draw()
-        for attempt in range(_ATTEMPTS):
-            wrong = Oracle(self._library).violations(self._spec, tensor, values, lookup)
-            # With so many draws and none right, there may be no right value.
-            if not wrong.any() or (wrong.all() and attempt * wrong.size >= _ATTEMPTS):
-                break
-            # Where few draws are right, those that were are used again.
-            reuses = attempt % 4 == 3 and not wrong.all()
-            values = np.where(
-                wrong, self.rng.choice(values[~wrong], shape) if reuses else draw(), values
-            )
-        return values
-
-    def _draw(self, types: Binding, scale: Scale) -> Case:
-        spec = self._spec
-        if sample := beside(spec, "sample"):
-            return typed_case(spec, types, sample(self.rng))
-        attrs = {attr.name: types.get(attr.name) or self._attr(attr, scale) for attr in spec.attrs}
-        sizes = {spec.symbols[name]: value for name, value in attrs.items()}
-        base = self._dims(scale, ends_shape=True)
-        counts = {
-            t.name: self._pick((1, 2, 3))
-            if t.is_list
-            else int(not t.optional or self.rng.random() < 0.7)
+        # Whole numbers, two decimals, or as drawn.
+        grain = 0 if slot.kind.has_ties else choices.integer(2, 2, least=self._for_gradients)
+        if grain == 2:
+            return case
+        inputs = {
+            t.name: each_array(case.inputs[t.name], functools.partial(rounded, t, digits=2 * grain))
             for t in spec.inputs
         }
-        shapes: dict[str, list[tuple[int, ...]]] = {}
-        try:
-            for tensor in spec.inputs:
-                own = shapes[tensor.name] = [
-                    self._shape(tensor, sizes, scale, base)
-                    for _ in range(max(counts[tensor.name], 1))
-                ]
-                sizes[spec.symbols[tensor.name]] = (
-                    tuple(own) if tensor.is_list else own[0] if counts[tensor.name] else None
-                )
-        except (ArithmeticError, LookupError, ValueError) as error:
-            raise InvalidCaseError(str(error)) from error
-        inputs = {}
-        for tensor in spec.inputs:
-            arrays = [
-                self._values(tensor, tensor.dtype_in(types), shape, sizes)
-                for shape in shapes[tensor.name]
-            ]
-            inputs[tensor.name] = (
-                arrays if tensor.is_list else arrays[0] if counts[tensor.name] else None
-            )
-        return Case(types, inputs, attrs)
+        return replace(case, inputs=inputs)
 
-    def cases(self, types: Binding, scales: tuple[Scale, ...]) -> Iterator[Sample]:
-        """A scale that the op cannot take is skipped."""
-        for scale in scales:
-            reasons = []
-            for _ in range(_ATTEMPTS if scale is SMALL else _ATTEMPTS // 10):
-                oracle = Oracle(self._library)
-                try:
-                    case = self._draw(types, scale)
-                    results = oracle.results(self._spec, case.inputs, case.attrs, case.types)
-                except InvalidCaseError as error:
-                    reasons.append(str(error))
-                    continue
-                yield Sample(case, results, oracle.kernel_scale)
-                break
-            else:
-                if scale is SMALL:
-                    name, reason = self._spec.name, max(reasons, key=reasons.count)
-                    message = f"found no valid arguments ({reason}); write sample(rng) in {name}.py"
-                    raise AssertionError(message)
+    def _reshaped(self, case: Case, kind: Kind, choices: Choices) -> Case:
+        """Makes what `sample` gave empty or large, and lets it shrink, an axis size at a time."""
+
+        def sizes() -> list[int]:
+            return sorted({dim for array in case.arrays for dim in array.shape if dim})
+
+        if kind is plan.EMPTY and sizes():
+            case = _resized(case, choices.pick(sizes()), 0)
+        for _ in range({plan.LONG: 1, plan.LARGE: 3}.get(kind, 0) if case.size else 0):
+            old = choices.pick(sizes() or [1])
+            power = max(array.shape.count(old) for array in case.arrays) or 1
+            times = math.ceil((plan.THREADED_ELEMENTS / case.size) ** (1 / power))
+            times = min(times, _LONGEST_REPEATED // old)
+            case = _resized(case, old, old * times) if times > 1 else case
+        for old in sizes():
+            new = choices.integer(old, old, least=1)
+            case = _resized(case, old, new) if new < old else case
+        return case
+
+    def _with_nan(self, case: Case, choices: Choices) -> Case:
+        inputs = {name: each_array(x, np.array) for name, x in case.inputs.items()}
+        arrays = (array for value in inputs.values() for array in tensors_in(value))
+        if not (floats := [x for x in arrays if x.size and x.dtype.name in FLOATING]):
+            return case
+        # The first is a NaN, since dropping one is the commonest fault.
+        for index in range(choices.integer(2, 4, least=1)):
+            array = choices.pick(floats)
+            value = _NOT_FINITE[choices.integer(*((0, 0) if index == 0 else (0, 2)))]
+            array.flat[choices.integer(0, array.size - 1)] = value
+        return replace(case, inputs=inputs)
+
+    def _with_layouts(self, case: Case, choices: Choices) -> Case:
+        if not choices.chance(5):
+            return case
+        inputs, layouts = dict(case.inputs), {}
+        outputs = self._spec.differentiable_outputs if self._for_gradients else ()
+        for tensor in (*self._spec.inputs, *outputs):
+            is_input = tensor.name in inputs
+            if is_input and not any(x.size > 1 for x in tensors_in(inputs[tensor.name])):
+                continue
+            # Broadcasting makes rows equal.
+            must_differ = (
+                self._for_gradients or self._written or tensor.mutable or tensor.offsets_of
+            )
+            layout = choices.pick(LAYOUTS[:-1] if is_input and must_differ else LAYOUTS)
+            layouts |= {tensor.name: layout} if layout != "dense" else {}
+            if is_input and layout == "broadcast":
+                inputs[tensor.name] = each_array(inputs[tensor.name], lambda x: repeated(x).copy())
+        return replace(case, inputs=inputs, layouts=layouts)
+
+    def insist(self, kind: Kind, attempt: Callable[[], _T]) -> _T | None:
+        """Repeats `attempt` while its cases are invalid. An op need only take small ones."""
+        reasons: Counter[str] = Counter()
+        # A kind that has been out of reach for other dtypes is likely to be so again.
+        for _ in range(_ATTEMPTS if kind is plan.SMALL else max(30 >> self._misses[kind], 3)):
+            try:
+                return attempt()
+            except InvalidCaseError as error:
+                reasons[str(error)] += 1
+        if kind is not plan.SMALL:
+            self._misses[kind] += 1
+            return None
+        reason, name = reasons.most_common(1)[0][0], self._spec.name
+        raise Fault(
+            "no cases", f"found no valid arguments ({reason}); write sample(rng) in {name}.py"
+        )
+
+    def find(self, slot: Slot, rng: np.random.Generator) -> Sample | None:
+        """Without Hypothesis, for a caller that will not shrink it."""
+        return self.insist(
+            slot.kind, lambda: self.draw(slot, int(rng.integers(2**31)), Choices.seeded(rng))
+        )
+
+
+def generator(seed: int, *names: str) -> np.random.Generator:
+    """One that does not depend on what other ops or checks have drawn."""
+    return np.random.default_rng([seed, *"/".join(names).encode()])
+
+
+def sample_arguments(
+    library: Library,
+    name: str,
+    seed: int = 0,
+    *,
+    dtype: str = "float32",
+    size: Literal["small", "empty", "odd", "large"] = "small",
+) -> Case:
+    """Dense, finite arguments for any op, to call as `op(**case.inputs, **case.attrs)`.
+
+    Each type variable that may be `dtype` is, and any other takes its widest dtype. An op that
+    cannot take `size` gets small arguments.
+    """
+    spec, rng = library.spec_of(name), generator(seed, name)
+    types = {t.name: dtype if dtype in t.dtypes else t.dtypes[-1] for t in spec.types}
+    sampler = Sampler(library, spec, for_gradients=True)
+    sample = sampler.find(Slot(types, plan.KINDS[size]), rng)
+    sample = sample or sampler.find(Slot(types, plan.SMALL), rng)
+    assert sample
+    return replace(sample.case, layouts={})

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from opsmith import _sizes
-from opsmith_codegen.model import Check
+from opsmith_codegen.diagnostics import Position
+from opsmith_codegen.model import Check, ShapeItem
 from opsmith_codegen.op import Op
 from opsmith_codegen.sizes.build import ARITHMETIC, COMPARISONS
 from opsmith_codegen.sizes.expr import Expr
@@ -19,7 +20,16 @@ Sizes = dict[Expr, Any]
 
 
 class InvalidCaseError(Exception):
-    """The arguments are ones that the op should refuse."""
+    """The arguments are of no use for a test. A reference function may raise this too."""
+
+
+class BrokenRuleError(InvalidCaseError):
+    """The arguments are ones that the op must refuse."""
+
+    def __init__(self, text: str, position: Position, condition: Expr | None = None) -> None:
+        super().__init__(text)
+        self.position = position
+        self.condition = condition
 
 
 def _present(value: Any) -> Any:
@@ -85,30 +95,26 @@ def shape_of(value: Any) -> Any:
     return None if value is None else np.shape(value)
 
 
-def fits(predicted: Any, real: Any) -> bool:
-    """Whether the real shape, or list of shapes, is what a Python shape rule said it would be."""
-    if isinstance(predicted, _sizes.Dynamic):
-        return bool(real <= predicted.bound)
-    if isinstance(predicted, tuple) and isinstance(real, tuple):
-        return len(predicted) == len(real) and all(map(fits, predicted, real))
-    return bool(predicted == real)
-
-
 def bind(op: Op, inputs: Mapping[str, Any], attrs: Mapping[str, Any]) -> Sizes:
     """Raises InvalidCaseError if the arguments break one of the op's checks."""
+    return bind_shapes(op, {name: shape_of(value) for name, value in inputs.items()}, attrs)
+
+
+def bind_shapes(op: Op, shapes: Mapping[str, Any], attrs: Mapping[str, Any]) -> Sizes:
     symbols = op.spec.symbols
-    sizes = {symbols[name]: shape_of(value) for name, value in inputs.items()}
-    sizes |= {symbols[name]: value for name, value in attrs.items()}
+    sizes = {symbols[name]: value for name, value in {**shapes, **attrs}.items()}
     try:
         for attr in op.spec.attrs:
             axes = _sizes.listed(attrs[attr.name], 1) if attr.axis_of else None
             rank = len(evaluate(attr.axis_of, sizes)) if attr.axis_of else 0
             if not all(-rank <= axis < rank for axis in axes or ()):
-                raise InvalidCaseError(f"{attr.name} is out of range")
+                raise BrokenRuleError(f"{attr.name} is an axis", attr.position)
         _require(op.rule.attr_checks, sizes)
+        _require_signatures(op, sizes, _has_rank)
         for symbol, definition in op.rule.definitions.items():
             sizes[symbol] = evaluate(definition, sizes)
         _require(op.spec.checks, sizes)
+        _require_signatures(op, sizes, _has_dims)
         sizes |= {dim: evaluate(bound, sizes) for dim, bound in op.spec.dynamic.items()}
         for variant in op.variants:
             _require(variant.checks if evaluate(variant.condition, sizes) else (), sizes)
@@ -120,4 +126,35 @@ def bind(op: Op, inputs: Mapping[str, Any], attrs: Mapping[str, Any]) -> Sizes:
 def _require(checks: tuple[Check, ...], sizes: Sizes) -> None:
     for check in checks:
         if not evaluate(check.condition, sizes):
-            raise InvalidCaseError(check.text)
+            raise BrokenRuleError(check.text, check.position, check.condition)
+
+
+_Signature = tuple[ShapeItem, ...]
+
+
+def _require_signatures(
+    op: Op, sizes: Sizes, holds: Callable[[_Signature, tuple[int, ...], Sizes], bool]
+) -> None:
+    for tensor in op.spec.inputs:
+        given = sizes[op.spec.symbols[tensor.name]]
+        if tensor.shape is None or given is None:
+            continue
+        for shape in given if tensor.is_list else [given]:
+            if not holds(tensor.shape, shape, sizes):
+                raise BrokenRuleError(f"{tensor.name}: {tensor.type_text}", tensor.position)
+
+
+def _has_rank(signature: _Signature, shape: tuple[int, ...], sizes: Sizes) -> bool:
+    plain = sum(not item.starred for item in signature)
+    return len(shape) == plain or len(shape) > plain != len(signature)
+
+
+def _has_dims(signature: _Signature, shape: tuple[int, ...], sizes: Sizes) -> bool:
+    wanted: tuple[int, ...] = ()
+    for item in signature:
+        if item.value is None:
+            wanted += shape[len(wanted) : len(wanted) + len(shape) - len(signature) + 1]
+        else:
+            value = evaluate(item.value, sizes)
+            wanted += value if item.starred else (value,)
+    return wanted == shape

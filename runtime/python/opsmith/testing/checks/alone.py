@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 import opsmith
 from opsmith import layers
-from opsmith.testing.expectations import Expected, Trial
+from opsmith.testing.case import Case
+from opsmith.testing.expectations import Expected
 from opsmith.testing.oracle import tensors_in
 from opsmith_codegen.model import Spec
 
@@ -21,11 +22,13 @@ def _weighted(outputs: Sequence[Any], upstream: Sequence[Any]) -> Iterator[opsmi
 
 
 def gradients_alone(
-    layer: Callable[..., Any], spec: Spec, trial: Trial, device: str
+    layer: Callable[..., Any],
+    spec: Spec,
+    case: Case,
+    upstream: Mapping[str, Any],
+    gradients: Sequence[Expected],
 ) -> Iterator[tuple[Expected, Any]]:
-    """Each gradient that the trial expects, and its value when no other is wanted."""
-    if len(trial.expected) < 2 or not trial.upstream:
-        return
+    """Each of `gradients`, and its value when no other is wanted."""
     feed: dict[opsmith.Variable, Any] = {}
 
     def declare(value: Any) -> Any:
@@ -36,14 +39,14 @@ def gradients_alone(
         return variable
 
     with opsmith.Program() as program:
-        inputs = {name: declare(x) for name, x in trial.case.inputs.items() if x is not None}
-        returned = layer(**{**trial.case.inputs, **inputs}, **trial.case.attrs)
+        inputs = {name: declare(x) for name, x in case.inputs.items() if x is not None}
+        returned = layer(**{**case.inputs, **inputs}, **case.attrs)
         names = [tensor.name for tensor in spec.visible_outputs if not tensor.offsets_of]
         outputs = returned if len(names) > 1 else [returned]
-        loss = layers.sums(list(_weighted(outputs, list(map(trial.upstream.get, names)))))
-    for expected in trial.expected:
+        loss = layers.sums(list(_weighted(outputs, list(map(upstream.get, names)))))
+    for expected in gradients:
         wanted = tensors_in(inputs[expected.name])[expected.item]
         (gradient,) = opsmith.gradients(loss, [wanted])
         fetch = layers.fill_zeros_like(wanted) if gradient is None else gradient
         fresh = {variable: value.copy() for variable, value in feed.items()}
-        yield expected, opsmith.Executor(device).run(program, fresh, [fetch])[0]
+        yield expected, opsmith.Executor().run(program, fresh, [fetch])[0]

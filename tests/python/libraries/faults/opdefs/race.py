@@ -1,0 +1,5 @@
+import numpy as np
+
+
+def race(x):
+    return np.maximum.accumulate(x)
