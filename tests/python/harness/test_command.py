@@ -66,7 +66,7 @@ def test_a_python_shape_rule_that_drifts_is_caught(monkeypatch):
     generated = importlib.import_module("opsmith.ops._rms_norm")
     op = built_in("rms_norm")
     monkeypatch.setattr(generated, "shapes", lambda x, *_: [(*x[:-1], max(x[-1], 2))])
-    with pytest.raises(AssertionError, match=r"shape \(1,\), but the Python rule gives \(2,\)"):
+    with pytest.raises(AssertionError, match=r"shape \([01],\), but the Python rule gives \(2,\)"):
         op.check_shape_rule()
     monkeypatch.setattr(generated, "shapes", lambda x, *_: [x if type(x[0]) is int else ()])
     with pytest.raises(AssertionError, match="but the Python rule on symbols gives"):

@@ -211,7 +211,10 @@ def sample_arguments(
     spec, rng = library.spec_of(name), generator(seed, name)
     types = {t.name: dtype if dtype in t.dtypes else t.dtypes[-1] for t in spec.types}
     sampler = Sampler(library, spec, for_gradients=True)
-    sample = sampler.find(Slot(types, plan.KINDS[size]), rng)
-    sample = sample or sampler.find(Slot(types, plan.SMALL), rng)
-    assert sample
+    kinds = [plan.KINDS[size]] * 5 + [plan.SMALL] * 5
+    for sample in filter(None, (sampler.find(Slot(types, kind), rng) for kind in kinds)):
+        results = (x for value in sample.results.values() for x in tensors_in(value))
+        # An attr may be at an edge, such as an `eps` of 0.
+        if size == "empty" or all(np.isfinite(x).all() for x in results):
+            break
     return replace(sample.case, layouts={})
