@@ -9,7 +9,17 @@ import pytest
 from opsmith import paths
 from opsmith.compiler import Toolchain
 
-HEADERS = ("args", "compose", "context", "eigen", "elementwise", "registration", "rows")
+# Not those that mention the library's name, which would tie the result to one library.
+HEADERS = (
+    "args",
+    "context",
+    "eigen",
+    "elementwise",
+    "kernel_table",
+    "proto_maker",
+    "rows",
+    "shapes",
+)
 
 
 @contextlib.contextmanager
@@ -23,5 +33,7 @@ def quick_builds():
             header.write_text("".join(f'#include "opsmith/{name}.h"\n' for name in HEADERS))
             toolchain = Toolchain.find()
             toolchain.run([*toolchain.compile_flags, "-xc++-header", header], "compile the SDK")
-        patch.setenv("OPSMITH_CXXFLAGS", f"{flags} -include {shlex.quote(str(header))}")
+        patch.setenv(
+            "OPSMITH_CXXFLAGS", f"{flags} -Winvalid-pch -include {shlex.quote(str(header))}"
+        )
         yield
