@@ -62,6 +62,12 @@ def test_a_shape_may_hang_on_whether_symbolic_dims_are_equal(normal):
     assert_allclose(export(ops.jax.cos_sim, "a, b", "a, b").call(x, y), ops.cos_sim(x, y), 1e-6)
 
 
+def test_a_shape_may_be_the_least_of_symbolic_sizes(normal):
+    exported = export(lambda x: ops.jax.slice(x, axes=0, starts=-3, ends=5, steps=2), "a")
+    for x in (normal(2), normal(6), normal(9)):
+        assert_allclose(exported.call(x), x[-3:5:2], strict=True)
+
+
 def test_a_check_on_a_symbolic_dim_is_made_when_it_runs(normal):
     with pytest.raises(CheckError, match="weight has shape"):
         export(ops.jax.rms_norm, "batch, 8", "4")
