@@ -147,7 +147,7 @@ void formula(const CpuContext& ctx, const ops::AccuracyArgs<T, I>& args) {
         [=](auto& row, auto temporary_at) {
           row.loop(C, [&](auto at) {
             const auto v1 = at.template columns<Whole>();
-            temporary_at.store(at, simd::cast<std::int32_t>(v1));
+            temporary_at.store(at, v1);
           });
         },
         sdk::writes(temporary).along(C));
@@ -160,7 +160,7 @@ void formula(const CpuContext& ctx, const ops::AccuracyArgs<T, I>& args) {
         ctx, /*cost=*/1,
         [=](auto label_at, auto temporary_at) {
           const auto label = label_at.load();
-          temporary_at.store(simd::cast<std::int32_t>(label));
+          temporary_at.store(label);
         },
         sdk::reads(label_view), sdk::writes(temporary_1));
   }
@@ -189,7 +189,7 @@ void formula(const CpuContext& ctx, const ops::AccuracyArgs<T, I>& args) {
             row_sum.add(at, simd::cast<std::int32_t>(ahead));
           }, row_sum);
           row.once([&] {
-            temporary_at_3.store(row, simd::cast<std::int32_t>(row_sum.value < v4));
+            temporary_at_3.store(row, row_sum.value < v4);
           });
         },
         sdk::scratch<Acc<T>>().per_row(), sdk::reads(args.x).along(C),

@@ -78,7 +78,7 @@ void formula(const CudaContext& ctx, const ops::AccuracyArgs<T, I>& args) {
           pass.each([&](auto& row, auto& temporary_at) {
             row.loop(C, [&](auto at) {
               const auto v1 = at.template columns<Whole>();
-              temporary_at.store(at, cuda::cast<std::int32_t>(v1));
+              temporary_at.store(at, v1);
             });
           });
         },
@@ -92,7 +92,7 @@ void formula(const CudaContext& ctx, const ops::AccuracyArgs<T, I>& args) {
         [=] __device__(auto pass) {
           pass.each([&](auto& label_at, auto& temporary_at) {
             const auto label = label_at.load();
-            temporary_at.store(cuda::cast<std::int32_t>(label));
+            temporary_at.store(label);
           });
         },
         sdk::reads(label_view), sdk::writes(temporary_1));
@@ -124,7 +124,7 @@ void formula(const CudaContext& ctx, const ops::AccuracyArgs<T, I>& args) {
               row_sum.add(at, cuda::cast<std::int32_t>(ahead));
             }, row_sum);
             row.once([&] {
-              temporary_at_3.store(row, cuda::cast<std::int32_t>(row_sum.value < v5));
+              temporary_at_3.store(row, row_sum.value < v5);
             });
           });
         },

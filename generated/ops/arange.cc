@@ -52,7 +52,7 @@ void formula(const CpuContext& ctx, const ops::ArangeArgs<DtypeType>& args) {
       [=](auto& row, auto out_at) {
         row.loop(args.stop, [&](auto at) {
           const auto v1 = at.template columns<Whole>();
-          out_at.store(at, simd::cast<DtypeType>(v1));
+          out_at.store(at, v1);
         });
       },
       sdk::writes(args.out).along(args.stop));

@@ -22,7 +22,7 @@ void formula(const CudaContext& ctx, const ops::ArangeArgs<DtypeType>& args) {
         pass.each([&](auto& row, auto& out_at) {
           row.loop(stop, [&](auto at) {
             const auto v1 = at.template columns<Whole>();
-            out_at.store(at, cuda::cast<DtypeType>(v1));
+            out_at.store(at, v1);
           });
         });
       },

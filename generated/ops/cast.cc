@@ -39,7 +39,7 @@ void formula(const CpuContext& ctx, const ops::CastArgs<T, ToType>& args) {
       ctx, /*cost=*/1,
       [=](auto x_at, auto out_at) {
         const auto x = x_at.load();
-        out_at.store(simd::cast<ToType>(x));
+        out_at.store(x);
       },
       sdk::reads(args.x), sdk::writes(args.out));
 }

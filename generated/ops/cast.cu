@@ -17,7 +17,7 @@ void formula(const CudaContext& ctx, const ops::CastArgs<T, ToType>& args) {
       [=] __device__(auto pass) {
         pass.each([&](auto& x_at, auto& out_at) {
           const auto x = x_at.load();
-          out_at.store(cuda::cast<ToType>(x));
+          out_at.store(x);
         });
       },
       sdk::reads(args.x), sdk::writes(args.out));

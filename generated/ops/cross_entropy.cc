@@ -157,7 +157,7 @@ void formula_1(const CpuContext& ctx, const ops::CrossEntropyArgs<T, L>& args) {
         ctx, /*cost=*/1,
         [=](auto label_at, auto temporary_at) {
           const auto label = label_at.load();
-          temporary_at.store(simd::cast<std::int64_t>(label));
+          temporary_at.store(label);
         },
         sdk::reads(label_view), sdk::writes(temporary));
   }
@@ -385,12 +385,11 @@ void formula_1(const CpuContext& ctx, const ops::CrossEntropyGradArgs<T, L>& arg
         ctx, /*cost=*/1,
         [=](auto label_at, auto temporary_at, auto temporary_at_1) {
           const auto label = label_at.load();
-          const auto given = simd::cast<std::int64_t>(label);
           if (temporary_at) {
-            temporary_at.store(simd::cast<std::int32_t>(given));
+            temporary_at.store(simd::cast<std::int64_t>(label));
           }
           if (temporary_at_1) {
-            temporary_at_1.store(given);
+            temporary_at_1.store(label);
           }
         },
         sdk::reads(label_view), sdk::writes(temporary), sdk::writes(temporary_1));

@@ -100,7 +100,7 @@ void formula_1(const CudaContext& ctx, const ops::CrossEntropyArgs<T, L>& args) 
         [=] __device__(auto pass) {
           pass.each([&](auto& label_at, auto& temporary_at) {
             const auto label = label_at.load();
-            temporary_at.store(cuda::cast<std::int64_t>(label));
+            temporary_at.store(label);
           });
         },
         sdk::reads(label_view), sdk::writes(temporary));
@@ -235,12 +235,11 @@ void formula_1(const CudaContext& ctx, const ops::CrossEntropyGradArgs<T, L>& ar
         [=] __device__(auto pass) {
           pass.each([&](auto& label_at, auto& temporary_at, auto& temporary_at_1) {
             const auto label = label_at.load();
-            const auto given = cuda::cast<std::int64_t>(label);
             if (temporary_at) {
-              temporary_at.store(cuda::cast<std::int32_t>(given));
+              temporary_at.store(cuda::cast<std::int64_t>(label));
             }
             if (temporary_at_1) {
-              temporary_at_1.store(given);
+              temporary_at_1.store(label);
             }
           });
         },

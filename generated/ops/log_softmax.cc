@@ -395,7 +395,7 @@ void formula_2(const CpuContext& ctx, const ops::LogSoftmaxGradArgs<T>& args) {
         [=](auto out_grad_at, auto temporary_at) {
           const auto out_grad = out_grad_at.load();
           if (temporary_at) {
-            temporary_at.store(simd::cast<Acc<T>>(out_grad));
+            temporary_at.store(out_grad);
           }
         },
         sdk::reads(args.out_grad), sdk::writes(temporary));

@@ -186,7 +186,7 @@ void formula_2(const CudaContext& ctx, const ops::LogSoftmaxGradArgs<T>& args) {
           pass.each([&](auto& out_grad_at, auto& temporary_at) {
             const auto out_grad = out_grad_at.load();
             if (temporary_at) {
-              temporary_at.store(cuda::cast<Acc<T>>(out_grad));
+              temporary_at.store(out_grad);
             }
           });
         },

@@ -296,7 +296,7 @@ void formula(const CpuContext& ctx, const ops::MaxGradArgs<T>& args) {
           const auto x = x_at.load();
           const auto out = out_at.load();
           if (temporary_at) {
-            temporary_at.store(simd::cast<Acc<T>>(x == out));
+            temporary_at.store(x == out);
           }
         },
         sdk::reads(args.x), sdk::reads(out_view), sdk::writes(temporary));

@@ -43,7 +43,7 @@ void formula(const CudaContext& ctx, const ops::MinGradArgs<T>& args) {
             const auto x = x_at.load();
             const auto out = out_at.load();
             if (temporary_at) {
-              temporary_at.store(cuda::cast<Acc<T>>(x == out));
+              temporary_at.store(x == out);
             }
           });
         },

@@ -233,7 +233,7 @@ void formula(const CpuContext& ctx, const ops::SoftmaxCrossEntropyGradArgs<T, I>
         [=](auto label_at, auto temporary_at) {
           const auto label = label_at.load();
           if (temporary_at) {
-            temporary_at.store(simd::cast<std::int32_t>(label));
+            temporary_at.store(label);
           }
         },
         sdk::reads(label_view), sdk::writes(temporary));

@@ -152,7 +152,7 @@ void formula(const CudaContext& ctx, const ops::SoftmaxCrossEntropyGradArgs<T, I
           pass.each([&](auto& label_at, auto& temporary_at) {
             const auto label = label_at.load();
             if (temporary_at) {
-              temporary_at.store(cuda::cast<std::int32_t>(label));
+              temporary_at.store(label);
             }
           });
         },

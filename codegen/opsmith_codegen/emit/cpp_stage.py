@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, field, replace
 
 from opsmith_codegen.emit import cpp
 from opsmith_codegen.emit.cpp_values import Values, element_type, is_uniform, predicate
@@ -19,6 +19,15 @@ _COSTLY_START = 10
 def fused_nodes(roots: Sequence[Node]) -> list[Node]:
     """The nodes that vary within a stage, and the uniform ones that those use directly."""
     return walk(roots, lambda node: () if is_uniform(node) else operands(node))
+
+
+def _without_cast(store: Store, known: Container[Node]) -> Store:
+    """A store converts just as `cast` does, so a cast to its target's dtype would round twice."""
+    value, target = store.value, store.target
+    is_needless = target and value.op == "cast" and value.dtype == target.buffer.dtype
+    if is_needless and not (store.is_summed or value in known or is_uniform(value)):
+        return replace(store, value=value.args[0])
+    return store
 
 
 @dataclass
@@ -55,6 +64,7 @@ class StageWriter:
     ) -> None:
         """A value that only an unwanted gradient needs is never computed."""
         values = self.values
+        stores = [_without_cast(store, known) for store in stores]
         if self.may_be_unwanted and len(stores) > 1:
             cones = [
                 walk(store.roots, lambda n: () if n in known or is_uniform(n) else n.args)
