@@ -185,6 +185,7 @@ EXAMPLE = WHOLE + "examples:\n  - {}\n"
 OPTIONS = [
     (WHOLE.replace("floating", "«[]"), "expected at least one dtype"),
     (WHOLE + 'doc: «"a\\0"\n', "cannot hold a NUL"),
+    (with_attr("«assert: bool"), "'assert' is a Python keyword", "call it 'assert_'"),
     (with_input("«int8: T"), "'int8' is the name of a dtype"),
     (with_input("y: «T.shape"), "cannot read this as a tensor type"),
     (with_input("y: {type: T, mutable: «maybe}"), "expected true or false"),

@@ -1,10 +1,11 @@
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 
-from helpers import ROOT, unary_spec, write_library
+from helpers import ROOT, run_python, unary_spec, write_library
 from opsmith.cli import main
 
 SPEC = """\
@@ -115,6 +116,9 @@ def test_a_mistake_leaves_the_generated_code_as_it_was(library):
     "saved",
     [
         SPEC.replace("\n", "\r\n"),
+        SPEC.replace("\n", "\r"),
+        SPEC.replace("\n", "\r\n", 5),
+        SPEC.replace("floating", "floating \t").replace("x * scale\n", "x * scale  \n \n\n"),
         "\ufeff" + SPEC,
         SPEC.rstrip("\n"),
         SPEC.replace("floating\n", "floating   # a comment\n").replace(
@@ -122,7 +126,16 @@ def test_a_mistake_leaves_the_generated_code_as_it_was(library):
         ),
         SPEC.replace("1e-5", "0.00001") + "...\n",
     ],
-    ids=["crlf", "bom", "no final newline", "comments and quotes", "other spelling"],
+    ids=[
+        "crlf",
+        "cr",
+        "mixed line ends",
+        "trailing spaces",
+        "bom",
+        "no final newline",
+        "comments and quotes",
+        "other spelling",
+    ],
 )
 def test_a_spec_as_people_save_it_gives_the_same_bytes(library, saved):
     before = generated(library)
@@ -151,9 +164,77 @@ def test_the_lets_of_two_callees_with_one_name_come_in_one_order(tmp_path):
 
 
 def test_a_spec_may_end_in_yml(library):
+    """Only the name by which errors cite it differs."""
+    before = generated(library)
     (library / "opdefs/g.yaml").rename(library / "opdefs/g.yml")
     assert generate(library) == 0
-    assert b"opdefs/g.yml:1" in (library / "generated/ops/g.cc").read_bytes()
+    assert generated(library) == {
+        p: text.replace(b"g.yaml", b"g.yml") for p, text in before.items()
+    }
+
+
+def test_a_german_locale_changes_nothing(library, tmp_path):
+    """The locale is made here, since few machines have it. Its decimal mark is a comma."""
+    (tmp_path / "numbers").write_text(
+        'LC_NUMERIC\ndecimal_point ","\nthousands_sep "."\ngrouping 3\nEND LC_NUMERIC\n'
+    )
+    if not shutil.which("localedef"):
+        pytest.skip("there is no localedef")
+    command = ["localedef", "-c", "-i", tmp_path / "numbers", tmp_path / "de_DE"]
+    subprocess.run(command, capture_output=True, check=False)
+    if not (tmp_path / "de_DE/LC_NUMERIC").exists():
+        pytest.skip("localedef could not make a locale")
+    code = """
+        import locale, sys
+        from opsmith.cli import main
+        locale.setlocale(locale.LC_NUMERIC, "de_DE")
+        assert locale.str(0.5) == "0,5"
+        sys.exit(main(["generate", "--check", sys.argv[1]]))
+    """
+    run_python(code, library, env=os.environ | {"LOCPATH": str(tmp_path)})
+
+
+def test_an_edit_to_one_spec_of_a_hundred(tmp_path):
+    write_library(tmp_path, **{f"f{i}": unary_spec(f"f{i}", f"x + {i}") for i in range(99)})
+    generate(write_library(tmp_path, user=unary_spec("user", "f7(x) * x")))
+    for path in (tmp_path / "generated").rglob("*"):
+        os.utime(path, (0, 0))
+    generate(write_library(tmp_path, f7=unary_spec("f7", "x + 7", "grad:\n  x: 2 * out.grad\n")))
+    touched = {p.stem for p in (tmp_path / "generated").rglob("*.*") if p.stat().st_mtime}
+    assert touched == {"f7", "user"}
+    assert generate(tmp_path, "--check") == 0
+
+
+def test_a_renamed_op_leaves_nothing_behind(library, tmp_path):
+    (library / "opdefs/h.yaml").unlink()
+    generate(write_library(library, k=unary_spec("k", "g(x)")))
+    shutil.copytree(library / "opdefs", tmp_path / "clean/opdefs")
+    generate(tmp_path / "clean")
+    assert generated(library) == generated(tmp_path / "clean")
+
+
+def test_a_run_that_is_killed_halfway_is_made_good_by_the_next(library):
+    before = generated(library)
+    write_library(library, g=unary_spec("g", "3 * x"))
+    code = """import os, sys
+from opsmith.cli import main
+replace = os.replace
+os.replace = lambda a, b: os._exit(9) if str(b).endswith("h.cc") else replace(a, b)
+main(["generate", sys.argv[1]])"""
+    assert subprocess.run([sys.executable, "-c", code, library], check=False).returncode == 9
+    assert generated(library).keys() > before.keys()
+    generate(write_library(library, g=unary_spec("g", "2 * x")))
+    assert generated(library) == before
+
+
+def test_processes_that_generate_at_once(library):
+    before = generated(library)
+    shutil.rmtree(library / "generated")
+    command = [sys.executable, "-m", "opsmith", "generate", library]
+    environment = os.environ | {"OPSMITH_CACHE_DIR": str(library / "cache")}
+    runs = [subprocess.Popen(command, env=environment) for _ in range(2)]
+    assert [run.wait() for run in runs] == [0, 0]
+    assert generated(library) == before
 
 
 def test_a_long_formula_generates(tmp_path):
@@ -167,3 +248,10 @@ def test_a_callee_may_use_an_absent_input_in_the_branch_not_taken(term, tmp_path
     callee = callee.replace("x: T\n", "x: T\n  b: T | None\n")
     assert generate(write_library(tmp_path, f=unary_spec("f", "g(x)"), g=callee)) == 0
     assert "// out = x + 7\n" in (tmp_path / "generated/ops/f.cc").read_text()
+
+
+@pytest.mark.parametrize(("to", "casts"), [("bfloat16", 0), ("float16", 1)])
+def test_a_cast_to_the_outputs_own_dtype_is_left_to_the_store(to, casts, tmp_path):
+    text = unary_spec("f", f"cast(x * 3, {to})", "grad: none").replace("out: T", "out: bfloat16")
+    generate(write_library(tmp_path, f=text))
+    assert (tmp_path / "generated/ops/f.cc").read_text().count("simd::cast<") == casts

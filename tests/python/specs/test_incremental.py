@@ -114,8 +114,13 @@ def test_a_build_gets_just_the_files_that_it_needs(folder, part):
     assert len(ops) == (2 if part else 4)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("edited", ["emit/templates/header.h.j2", "emit/cpp.py", "built-in"])
+@pytest.mark.parametrize(
+    "edited",
+    [
+        "emit/templates/header.h.j2",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("emit/cpp.py", "built-in")),
+    ],
+)
 def test_a_changed_template_generator_or_built_in_op_empties_the_cache(folder, edited, tmp_path):
     generator = shutil.copytree(ROOT / "codegen/opsmith_codegen", tmp_path / "opsmith_codegen")
     builtin = shutil.copytree(paths.BUILTIN_SPECS, tmp_path / "builtin")
