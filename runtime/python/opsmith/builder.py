@@ -11,6 +11,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 
@@ -20,8 +21,9 @@ from opsmith.errors import BuildError, SpecError
 from opsmith_codegen import output
 from opsmith_codegen.diagnostics import GenerationError
 from opsmith_codegen.emit.files import runtime_files
-from opsmith_codegen.emit.outline import outlines
+from opsmith_codegen.emit.outline import Outline, outlines
 from opsmith_codegen.emit.target import CUDA
+from opsmith_codegen.incremental import generate_for_build
 from opsmith_codegen.library import Layout, Library
 from opsmith_codegen.sources import Unit, units
 
@@ -69,17 +71,19 @@ def _cuda_toolchain(host: Toolchain, wanted: bool | None) -> Toolchain | None:
     return found
 
 
-def compile_library(library: Library, cuda: bool | None = None) -> Path:
+def _compile(
+    layout: Layout, ops: Sequence[Outline], files: Mapping[str, str], cuda: bool | None
+) -> Path:
     """The folder of the library's Python package, which is whole or is not there at all."""
-    layout, toolchain = library.layout, Toolchain.find()
-    nvcc, settings = _cuda_toolchain(toolchain, cuda), library.settings
+    toolchain, settings = Toolchain.find(), layout.settings
+    nvcc = _cuda_toolchain(toolchain, cuda)
     name = _library_name(layout)
     origin = [str(path.resolve()) for path in (layout.specs, layout.only) if path]
     home = paths.cache_folder() / f"{name}-{digest([*origin, _core.cpu_level()])}"
-    generated, files = home / "generated", runtime_files(library)
+    generated = home / "generated"
     try:
-        sources = [*units(outlines(library), layout, generated), Unit(generated / "library.cc")]
-        cuda_sources = units(outlines(library), layout, generated, CUDA) if nvcc else []
+        sources = [*units(ops, layout, generated), Unit(generated / "library.cc")]
+        cuda_sources = units(ops, layout, generated, CUDA) if nvcc else []
         includes = [generated, (layout.kernels or layout.root).absolute(), *settings.include_dirs()]
     except GenerationError as error:
         raise BuildError(str(error)) from None
@@ -131,20 +135,27 @@ def _import(name: str, package: Path) -> ModuleType:
 
 
 def import_package(package: Path) -> ModuleType:
-    """Imports a folder that `compile_library` gave, perhaps in another process."""
+    """Imports a folder that `build` or `load` compiled, perhaps in another process."""
     with _importing:
         return _import(package.parents[1].name.rpartition("-")[0], package)
 
 
-def load(library: Library, cuda: bool | None = None) -> ModuleType:
-    if library.is_builtin:
-        return importlib.import_module("opsmith.ops")
+def _load(
+    layout: Layout, ops: Sequence[Outline], files: Mapping[str, str], cuda: bool | None
+) -> ModuleType:
     try:
-        package = compile_library(library, cuda)
+        package = _compile(layout, ops, files, cuda)
     except OSError as error:
         hint = "set OPSMITH_CACHE_DIR to a folder that can be written"
         raise BuildError(f"could not build in {paths.cache_folder()}: {error}; {hint}") from error
     return import_package(package)
+
+
+def load(library: Library, cuda: bool | None = None) -> ModuleType:
+    """Builds the specs as they were when `library` read them."""
+    if library.is_builtin:
+        return importlib.import_module("opsmith.ops")
+    return _load(library.layout, outlines(library), runtime_files(library), cuda)
 
 
 def build(path: str | os.PathLike[str] = ".", *, cuda: bool | None = None) -> ModuleType:
@@ -154,4 +165,13 @@ def build(path: str | os.PathLike[str] = ".", *, cuda: bool | None = None) -> Mo
     `~/.cache/opsmith`), and after an edit only the ops that it touches are compiled again.
     CUDA kernels are compiled where there is a GPU and nvcc, unless `cuda` says otherwise.
     """
-    return load(read_library(path), cuda)
+    try:
+        layout = Layout.at(Path(path))
+        if layout.specs.resolve() == paths.BUILTIN_SPECS.resolve():
+            return importlib.import_module("opsmith.ops")
+        # Cached files would leave a mistake in these unreported.
+        _ = layout.settings
+        ops, files = generate_for_build(layout, paths.BUILTIN_SPECS, paths.cache_folder())
+    except GenerationError as error:
+        raise SpecError(str(error)) from None
+    return _load(layout, ops, files, cuda)

@@ -6,6 +6,7 @@ import opsmith
 from custom_library import ANSWER, make_archive, write_custom_library
 from helpers import unary_spec, write_files, write_library
 from opsmith._op import lookup
+from opsmith.cli import main
 
 
 def test_opsmith_build_honours_the_settings_and_sees_each_change(tmp_path):
@@ -39,6 +40,7 @@ def test_opsmith_build_honours_the_settings_and_sees_each_change(tmp_path):
 )
 def test_a_bad_setting_is_named(tmp_path, setting, message):
     write_library(tmp_path, f=unary_spec("f", "x"))
+    assert main(["generate", str(tmp_path)]) == 0
     write_files(tmp_path, {"pyproject.toml": f"[tool.opsmith]\n{setting}\n"})
     with pytest.raises(opsmith.Error, match=f"pyproject.toml: error: .*{message}"):
         opsmith.build(tmp_path)
