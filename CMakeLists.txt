@@ -31,3 +31,7 @@ if(OPSMITH_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+if(SKBUILD_STATE STREQUAL "editable")
+  add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
+endif()

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-import ml_dtypes  # noqa: F401  (It teaches NumPy the name "bfloat16".)
 import numpy as np
 
-Shape: TypeAlias = tuple[int, ...]
-Work: TypeAlias = Callable[[], Any]
-"""One timed call. It gives arrays, in any nesting, for the engines to be compared on."""
+from opsmith.bench.agreement import TOLERANCES, Agreement
+from opsmith.bench.call import Call, Shape, describe, normal
+from opsmith.bench.limits import Cost
+from opsmith.bench.timing import Work
 
 LEARNING_RATE = 1e-3
+RANDOM = ("dropout", "uniform_random", "gaussian_random")
+
+_MODULES = {"custom_op": "torch", "opsmith.c++": "cpp", "opsmith.c++ typed": "cpp"}
+"""Any other engine's is named after its first word."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +36,36 @@ class Case:
 
     @property
     def name(self) -> str:
-        shown = ("×".join(map(str, shape)) for shape in self.shapes[:2] if shape)  # noqa: RUF001
-        attrs = (f"{name}={value}".replace(" ", "") for name, value in self.attrs.items())
-        dtype = "" if self.dtype == "float32" else self.dtype
-        words = [self.op, ", ".join(dict.fromkeys(shown)), *attrs, dtype]
-        return " ".join(filter(None, words)) + " + backward" * self.with_backward
+        return describe(self.op, self.shapes[:2], self.attrs, self.dtype, self.with_backward)
+
+    @property
+    def agreement(self) -> Agreement:
+        if (self.group, self.op) == ("formulas", "cross_entropy") and self.dtype == "float32":
+            return Agreement(
+                1e-3
+            )  # Over so long a row, torch.compile strays that far from float64.
+        return Agreement(
+            TOLERANCES[self.dtype],
+            # A quantised value may fall on either side of a half.
+            outliers=0.01 * (self.op == "quantize_per_token"),
+            is_random=self.op in RANDOM,
+            # The second loss shows the gradients and the update too.
+            calls=2 if self.group == "training" else 1,
+        )
+
+    def prepare(self, engine: str) -> Work:
+        module = importlib.import_module(f"with_{_MODULES.get(engine, engine.partition('.')[0])}")
+        work: Work = module.prepare(self, engine)
+        return work
+
+    def cost(self) -> Cost | None:
+        cost: Cost | None = importlib.import_module("costs").cost_of(self)
+        return cost
+
+    def resized(self, change: Callable[[int], int]) -> Case:
+        """For a case whose dims are tied only by being equal to each other, or to `groups`."""
+        attrs = {name: change(x) if name == "groups" else x for name, x in self.attrs.items()}
+        return replace(self, shapes=tuple(tuple(map(change, s)) for s in self.shapes), attrs=attrs)
 
     @property
     def differentiable(self) -> list[bool]:
@@ -43,20 +73,21 @@ class Case:
         return [kind in "xwpu" for kind in self.kinds.ljust(len(self.shapes), "x")]
 
     def arrays(self) -> list[Any]:
-        rng = np.random.default_rng(0)
         kinds = self.kinds.ljust(len(self.shapes), "x")
-        return [self._draw(rng, *pair) for pair in zip(kinds, self.shapes, strict=False)]
+        return [self._draw(i, kinds[i], shape) for i, shape in enumerate(self.shapes)]
 
-    def upstream(self, shape: Shape) -> Any:
-        return np.random.default_rng(1).standard_normal(shape, np.float32).astype(self.dtype)
+    def call(self) -> Call:
+        return Call(self.arrays(), self.attrs, self.differentiable if self.with_backward else ())
 
-    def _draw(self, rng: np.random.Generator, kind: str, shape: Shape) -> Any:
+    def _draw(self, stream: int, kind: str, shape: Shape) -> Any:
+        rng = np.random.default_rng(stream)
+
         def floats(draw: Any, scale: float = 1, low: float = 0) -> Any:
             return np.asarray(draw(shape, np.float32) * scale + low).astype(self.dtype)
 
         match kind:
             case "x":
-                return floats(rng.standard_normal)
+                return normal(shape, self.dtype, stream)
             case "w":  # The weight of a layer: [from, to], or [to, from, height, width].
                 fan_in = shape[0] if len(shape) <= 2 else math.prod(shape[1:])
                 return floats(rng.standard_normal, fan_in**-0.5)
@@ -83,10 +114,3 @@ class Case:
                 cuts = rng.choice(rows - 1, shape[0] - 2, replace=False) + 1
                 return np.array([0, *sorted(cuts), rows])
         raise ValueError(f"{self.name}: there is no kind of input '{kind}'")
-
-
-def flatten(results: Any) -> list[Any]:
-    """The arrays among the results of a call."""
-    if isinstance(results, tuple | list):
-        return [array for item in results for array in flatten(item)]
-    return [] if results is None else [results]

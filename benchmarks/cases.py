@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Iterator
-from typing import Any
+import random
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
 
-from case import Case, Shape
+from case import Case
+
+from opsmith.bench.call import Shape
+
+Resize: TypeAlias = Callable[[int], int]
 
 CHAIN = 1000
 
@@ -40,8 +46,6 @@ FORWARD_ONLY = """
     arange fill_constant fill_zeros_like uniform_random gaussian_random sgd momentum adam
 """.split()  # noqa: SIM905
 """They have no gradient, or one that is zero."""
-
-RANDOM = ("dropout", "uniform_random", "gaussian_random")
 
 
 def _cases(
@@ -139,20 +143,21 @@ def _other_forms() -> Iterator[list[Case]]:
     yield _cases("conv2d", (8, 96, 28, 28), (96, 1, 3, 3), kinds="xw", padding=1, groups=96)
 
 
-def _kernels() -> Iterator[list[Case]]:
+def _kernels(n: Resize) -> Iterator[list[Case]]:
     for size in range(3):
-        yield from _elementwise(LENGTHS[size])
-        yield from _matrices(*MATRICES[size])
-        yield from _images(IMAGES[size])
-        yield from _sequences(*SEQUENCES[size])
-        m, k, n = PRODUCTS[size]
-        yield from (_cases(op, (m, k), (k, n)) for op in ("matmul", "mul"))
-    yield from _other_forms()
+        yield from _elementwise(n(LENGTHS[size]))
+        yield from _matrices(*map(n, MATRICES[size]))
+        yield from _images(tuple(map(n, IMAGES[size])))
+        yield from _sequences(*map(n, SEQUENCES[size]))
+        rows, depth, columns = map(n, PRODUCTS[size])
+        yield from (_cases(op, (rows, depth), (depth, columns)) for op in ("matmul", "mul"))
+    yield from ([case.resized(n) for case in cases] for cases in _other_forms())
 
 
-def _loops() -> Iterator[Case]:
+def _loops(n: Resize) -> Iterator[Case]:
     """Each step is `state = tanh(x + state @ weight)`, with that step's x or always the same."""
-    for (steps, batch, width), both in itertools.product(LOOPS, (False, True)):
+    for size, both in itertools.product(LOOPS, (False, True)):
+        steps, batch, width = map(n, size)
         state, weight = (batch, width), (width, width)
         yield Case(
             "loops", "static_rnn", ((steps, *state), state, weight), "float32", both, {}, "xxw"
@@ -169,12 +174,12 @@ def _training(name: str, images: Shape, *weights: Shape) -> Case:
     return Case("training", name, shapes, kinds="xr" + "ww" * len(weights))
 
 
-def _formulas() -> Iterator[list[Case]]:
+def _formulas(n: Resize) -> Iterator[list[Case]]:
     def cases(
         op: str, *shapes: Shape, kinds: str = "", of: str = "float32", **attrs: Any
     ) -> list[Case]:
         passes = (False,) if op == "quantize_per_token" else (False, True)
-        return [Case("formulas", op, shapes, of, both, attrs, kinds) for both in passes]
+        return [Case("formulas", op, shapes, of, both, attrs, kinds).resized(n) for both in passes]
 
     for rows, width in ((4096, 1024), (61, 771), (100_000, 3), (30_000, 11), (3, 131_072)):
         yield cases("rms_norm", (rows, width), (width,))
@@ -193,13 +198,27 @@ def _formulas() -> Iterator[list[Case]]:
     yield cases("linear_gelu", (256, 512), (512, 1024), (1024,))
 
 
-def all_cases() -> list[Case]:
-    return [
-        Case("calls", "add", ((4,), (4,))),
-        Case("calls", "chain", ((4,), (4,))),
-        *itertools.chain(*_kernels()),
-        *_loops(),
+def _drawn(seed: int) -> Resize:
+    """Moves each size by up to 30%. It keeps what the cases need: 128 is twice 64, 4096 is even."""
+
+    @functools.cache
+    def resize(size: int) -> int:
+        if size in (128, 4096):
+            return 2 * resize(size // 2)
+        factor = random.Random(f"{seed} {size}").uniform(0.7, 1.3)
+        return size if size < 10 else round(size * factor)
+
+    return resize
+
+
+def all_cases(seed: int | None = None) -> list[Case]:
+    """With a seed, the sizes are others than those that the kernels were tuned on."""
+    n = int if seed is None else _drawn(seed)
+    cases = [
+        *itertools.chain(*_kernels(n)),
+        *_loops(n),
         _training("mlp", (64, 784), (784, 128), (128, 64), (64, 10)),
         _training("lenet", (64, 1, 28, 28), (20, 1, 5, 5), (50, 20, 5, 5), (800, 500), (500, 10)),
-        *itertools.chain(*_formulas()),
+        *itertools.chain(*_formulas(n)),
     ]
+    return list({(case.group, case.name): case for case in cases}.values())

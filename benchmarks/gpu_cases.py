@@ -4,36 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from case import Case, Shape
+from case import Case
 from cases import all_cases
 
+from opsmith.bench.call import Shape
+
 LARGE, ODD = (16384, 4096), (20011, 3001)
-BOUND_BY_ARITHMETIC = ("matmul", "conv2d", "linear_gelu", "sequence_conv", "top_k")
-
-
-@functools.cache
-def _normal(shape: Shape, dtype: str, seed: int) -> Any:
-    return np.random.default_rng(seed).standard_normal(shape, np.float32).astype(dtype)
-
-
-@dataclass(frozen=True)
-class GpuCase(Case):
-    """It reuses its large arrays, which take far longer to draw than to time."""
-
-    def arrays(self) -> list[Any]:
-        rng = np.random.default_rng(0)
-        kinds = self.kinds.ljust(len(self.shapes), "x")
-        return [
-            _normal(shape, self.dtype, i + 1) if kind == "x" else self._draw(rng, kind, shape)
-            for i, (kind, shape) in enumerate(zip(kinds, self.shapes, strict=False))
-        ]
-
-    def upstream(self, shape: Shape) -> Any:
-        return _normal(tuple(shape), self.dtype, 0)
 
 
 def _cases(
@@ -41,7 +19,7 @@ def _cases(
 ) -> list[Case]:
     kinds = attrs.pop("kinds", "")
     passes = (False, True) if both else (False,)
-    return [GpuCase(group, op, shapes, of, backward, attrs, kinds) for backward in passes]
+    return [Case(group, op, shapes, of, backward, attrs, kinds) for backward in passes]
 
 
 def _formulas() -> Iterator[list[Case]]:
@@ -92,6 +70,6 @@ def _kernels() -> Iterator[list[Case]]:
 
 
 def gpu_cases() -> list[Case]:
-    small = [GpuCase("calls", "add", ((4,), (4,))), GpuCase("calls", "softmax", ((64, 256),))]
+    small = [Case("calls", "add", ((4,), (4,))), Case("calls", "softmax", ((64, 256),))]
     training = [case for case in all_cases() if case.group == "training"]
     return [*small, *training, *(case for cases in (*_formulas(), *_kernels()) for case in cases)]

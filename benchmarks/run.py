@@ -1,167 +1,146 @@
-"""Times opsmith beside its peers, checks that the results agree, and prints Markdown tables."""
+"""Times opsmith beside its peers and the machine's limits, and checks that the results agree."""
 
 from __future__ import annotations
 
 import argparse
-import os
-import pickle
 import re
-import statistics
-import subprocess
 import sys
-import tempfile
-from collections import defaultdict
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+import chart
+import contests
 import edit_loop
 import memory
-import numpy as np
-from case import Case
-from cases import CHAIN, RANDOM
+import scale
+import scores
+import with_cpp
+from results import Results
+from task import Task
 
-ENGINES = {
-    "opsmith": ("calls", "kernels", "loops", "training", "formulas"),
-    "opsmith.Tensor": ("calls",),
-    "numpy": ("calls", "kernels"),
-    "torch": ("calls", "kernels", "loops", "training", "formulas"),
-    "onnxruntime": ("calls", "kernels", "loops"),
-    "torch.compile": ("formulas",),
-    "jax": ("formulas",),
-}
-RIVALS = {
-    "calls": ("numpy", "onnxruntime"),
-    "kernels": ("torch", "onnxruntime"),
-    "loops": ("torch", "onnxruntime"),
-    "training": ("torch",),
-    "formulas": ("torch.compile", "jax"),
-}
-"""Each ratio is against the fastest of these."""
+import opsmith
+from opsmith.bench import report, timing
+from opsmith.bench.contest import KEEP, Contest, Referee
+from opsmith.bench.rows import Row
+from opsmith.commands.bench import add_method, positive
 
-KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**31), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
-Times = dict[Case, dict[str, float]]
+SECTIONS = ("calls", "training", "memory", "loops", "kernels", "formulas", "edit", "scale")
+ON_REQUEST = ("drawn", "build")
+_PEERS = ("numpy", "torch", "onnxruntime", "jax")
 
 
-def agree(case: Case, ours: list[Any], theirs: list[Any]) -> bool:
-    if [x.shape for x in ours] != [x.shape for x in theirs]:
-        return False
-    tolerance = {"float16": 5e-3, "bfloat16": 4e-2}.get(case.dtype, 2e-4)
-    if case.op in RANDOM:
-        tolerance = 0.05  # For the mean and the spread of at least 16,384 draws.
-    if (case.group, case.op) == ("formulas", "cross_entropy"):
-        tolerance = 1e-3  # Over so long a row, torch.compile strays that far from float64.
-    for mine, other in zip(ours, theirs, strict=True):
-        scale = np.sqrt(np.nanmean(other**2))
-        is_close = np.isclose(mine, other, tolerance, tolerance * scale, equal_nan=True)
-        # A quantised value may fall on either side of a half.
-        if is_close.mean() < (0.99 if case.op == "quantize_per_token" else 1):
-            return False
-    return True
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    add = parser.add_argument
+    names = ", ".join(SECTIONS)
+    add("sections", nargs="*", metavar="SECTION", help=f"{names}; only if named: drawn, build")
+    add("-k", dest="pattern", default="", help="only the rows whose name this regex is found in")
+    add("--without", metavar="REGEX", help="leave out the other engines that this matches in full")
+    add("--seed", type=positive, help="draw other sizes, and add the section of drawn formulas")
+    add("--rounds", type=positive, default=1, help="the lowest median of these counts")
+    add("--minutes", type=float, help="start no row after this long")
+    add("--full", action="store_true", help="sample the kernels as fully as the other sections")
+    add_method(parser)
+    add("--output", type=Path, metavar="FILE", help="for the rows (default: in build/bench/)")
+    add("--report", type=Path, nargs="+", metavar="FILE", help="time nothing; merge saved runs")
+    add("--rows", type=positive, default=20, help="how many of each table's worst are printed")
+    add("--chart", type=Path, metavar="FILE", help="for the SVG (default: beside the rows)")
+    return parser
 
 
-def measure(pattern: str, rounds: int, effort: str, environment: dict[str, str]) -> Times:
-    times: Times = defaultdict(dict)
-    ours: dict[Case, list[Any]] = {}
-    for _ in range(rounds):
-        for engine, groups in ENGINES.items():
-            print(f"running {engine}", file=sys.stderr)
-            with tempfile.NamedTemporaryFile() as file:
-                command = [sys.executable, str(Path(__file__).with_name("worker.py")), engine]
-                command += [",".join(groups), pattern, effort, file.name]
-                subprocess.run(command, env=environment, check=True)
-                results = pickle.load(file)
-            disagreements = []
-            for case, (seconds, values) in results.items():
-                if not agree(case, ours.setdefault(case, values), values):
-                    disagreements.append(f"{case.name}: opsmith and {engine} disagree")
-                each = seconds / (CHAIN if case.op == "chain" else 1)
-                times[case][engine] = min(each, times[case].get(engine, each))
-            if disagreements:
-                raise SystemExit("\n".join(disagreements))
-    if not times:
-        raise SystemExit(f"no case matches '{pattern}'")
-    return times
+def _section(name: str, args: argparse.Namespace) -> Iterable[Contest | Task]:
+    match name:
+        case "calls":
+            return contests.calls()
+        case "memory":
+            return memory.tasks(args.seed)
+        case "edit":
+            return edit_loop.tasks(args.check)
+        case "scale":
+            return scale.tasks(args.check)
+        case "build":
+            return [edit_loop.CLEAN_BUILD]
+        case "drawn":
+            return contests.drawn_formulas(args.seed or 0, with_cpp.BUILD / "bench/drawn")
+    return contests.of_cases(name, args.seed)
 
 
-def _microseconds(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    return f"{seconds * 1e6:,.0f}" if seconds >= 1e-4 else f"{seconds * 1e6:.3g}"
+def _plan(args: argparse.Namespace) -> Iterator[Contest | Task]:
+    def stays(engine: str) -> bool:
+        is_needless = args.keep_memory and engine.endswith(KEEP)
+        return not (is_needless or re.fullmatch(args.without or "", engine))
+
+    for section in dict.fromkeys(args.sections or [*SECTIONS, *["drawn"] * bool(args.seed)]):
+        for item in _section(section, args):
+            if not re.search(args.pattern, item.name):
+                continue
+            if isinstance(item, Contest):
+                yield replace(item, engines=[item.engines[0], *filter(stays, item.engines[1:])])
+            else:
+                yield item
 
 
-def print_group(group: str, times: Times) -> None:
-    engines = [engine for engine, groups in ENGINES.items() if group in groups]
-    rows = {case: row for case, row in times.items() if case.group == group}
-
-    def ratio(case: Case, rivals: tuple[str, ...] = RIVALS[group]) -> float:
-        return (
-            min(rows[case][rival] for rival in rivals if rival in rows[case])
-            / rows[case]["opsmith"]
-        )
-
-    if not rows:
-        return
-    print(f"\n| {group.title()}, µs | {' | '.join(engines)} | Ratio |")
-    print("|---|" + "--:|" * (len(engines) + 1))
-    for case in sorted(rows, key=ratio):
-        cells = " | ".join(_microseconds(rows[case].get(engine)) for engine in engines)
-        print(f"| {case.name} | {cells} | {ratio(case):.2f} |")
-    print(f"\nRatio: the time of the faster of {' and '.join(RIVALS[group])}, over opsmith's.")
-    means: dict[str, list[float]] = defaultdict(list)
-    for case in rows:
-        if group == "kernels":
-            half = "with backward" if case.with_backward else "forward"
-            for title in ("against PyTorch", f"against PyTorch, {half}"):
-                means[title].append(ratio(case, ("torch",)))
-        elif group == "formulas":
-            means["with backward" if case.with_backward else "forward"].append(ratio(case))
-    if group == "kernels":
-        misses = sum(ratio(case) < (0.8 if case.op == "conv2d" else 0.9) for case in rows)
-        print(f"{misses} of {len(rows)} rows are under 0.9 (conv2d: 0.8).")
-    for title, ratios in sorted(means.items()):
-        print(f"Geometric mean, {title}: {statistics.geometric_mean(ratios):.2f}.")
+def _measure(item: Contest | Task, referee: Referee, args: argparse.Namespace) -> Iterator[Row]:
+    is_quick = args.quick or (item.section == "kernels" and not args.full)
+    effort = timing.ONCE if args.check else timing.QUICK if is_quick else timing.FULL
+    try:
+        if isinstance(item, Contest):
+            yield referee.run(item, effort, args.rounds)
+        else:
+            yield from item.measure(referee)
+    except Exception as error:
+        yield Row(item.section, item.name, errors={"its task": f"{type(error).__name__}: {error}"})
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "pattern",
-        nargs="?",
-        default="",
-        help="only the cases whose group or name matches; or 'memory', or 'edit'",
-    )
-    parser.add_argument("--rounds", type=int, default=3, help="the lowest median of these counts")
-    parser.add_argument(
-        "--keep-memory",
-        action="store_true",
-        help="stop glibc from returning freed memory, so that no engine pays for page faults",
-    )
-    mode = parser.add_mutually_exclusive_group()
-    mode.add_argument("--quick", action="store_true", help="one round of fewer, shorter samples")
-    mode.add_argument("--check", action="store_true", help="only check that the engines agree")
-    args = parser.parse_args()
-    environment = os.environ | (KEEP_MEMORY if args.keep_memory else {})
-    if args.check:
-        print(f"The engines agree on {len(measure(args.pattern, 1, 'check', environment))} cases.")
-        return
-    if args.pattern not in ("edit", "memory"):
-        rounds, effort = (1, "quick") if args.quick else (args.rounds, "full")
-        times = measure(args.pattern, rounds, effort, environment)
-        for group in RIVALS:
-            print_group(group, times)
-    if re.search(args.pattern, "memory"):
-        print("\n| Memory, KiB | Inputs and results | Peak beyond them |\n|---|--:|--:|")
-        for title, needed, extra in memory.measure():
-            print(f"| {title} | {needed / 1024:,.0f} | {extra / 1024:,.0f} |")
-        print("\n| Training, peak KiB | opsmith | torch | Blocks a step | From the system |")
-        print("|---|--:|--:|--:|--:|")
-        for title, ours, theirs, blocks, new in memory.measure_training():
-            print(f"| {title} | {ours / 1024:,.0f} | {theirs / 1024:,.0f} | {blocks} | {new} |")
-    if re.search(args.pattern, "edit"):
-        print("\n| Edit loop | Seconds |\n|---|--:|")
-        for title, seconds in edit_loop.measure():
-            print(f"| {title} | {seconds:.2f} |")
+def _run(args: argparse.Namespace, output: Path) -> tuple[Results, bool]:
+    """The results, and whether all that was asked for is among them."""
+    if not (plan := list(_plan(args))):
+        raise SystemExit(f"error: no row matches '{args.pattern}'")
+    if any("c++" in e for item in plan if isinstance(item, Contest) for e in item.engines):
+        with_cpp.build()
+    with Referee(args.threads, args.timeout, args.keep_memory, args.check) as referee:
+        results = Results(referee.machine(_PEERS) | {"seed": args.seed, "is_check": args.check})
+        results.start(output)
+        started, done = time.monotonic(), 0
+        try:
+            for item in plan:
+                if args.minutes is not None and time.monotonic() - started > 60 * args.minutes:
+                    break
+                for row in _measure(item, referee, args):
+                    results.add(row, output)
+                    place = f"{done + 1}/{len(plan)}, {time.monotonic() - started:.0f} s"
+                    print(f"[{place}] {report.progress(row)}", file=sys.stderr)
+                done += 1
+        except KeyboardInterrupt:
+            pass
+    if done < len(plan):
+        left = ", ".join(dict.fromkeys(item.section for item in plan[done:]))
+        print(f"stopped after {done} of {len(plan)}; unfinished: {left}", file=sys.stderr)
+    return results, done == len(plan)
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = _parser()
+    args = parser.parse_args(argv)
+    if unknown := [name for name in args.sections if name not in SECTIONS + ON_REQUEST]:
+        parser.error(f"there is no section '{unknown[0]}'; to pick rows by name, use -k")
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    output = args.output or with_cpp.BUILD / f"bench/{stamp}{'-report' * bool(args.report)}.jsonl"
+    try:
+        results, is_whole = (Results.read(args.report), True) if args.report else _run(args, output)
+    except (opsmith.Error, OSError, re.error) as error:
+        raise SystemExit(f"error: {str(error).removeprefix('error: ')}") from None
+    print(results.text(args.rows))
+    tables, picture = output.with_suffix(".md"), args.chart or output.with_suffix(".svg")
+    tables.parent.mkdir(parents=True, exist_ok=True)
+    tables.write_text(results.text() + "\n", encoding="utf-8")
+    svg = chart.draw(list(scores.scores(results.rows)), results.caption.splitlines()[0])
+    picture.write_text(svg, encoding="utf-8")
+    print(f"\nAll rows are in {tables}, and the chart is {picture}.")
+    return 0 if is_whole and not any(row.errors for row in results.rows) else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,4 +1,4 @@
-"""The formula cases under `jax.jit`."""
+"""The formula cases, and a small call, under `jax.jit`."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from case import Case, Work
+from case import Case
 
-jax.config.update("jax_enable_x64", True)
+from opsmith.bench import in_jax
+from opsmith.bench.timing import Work
 
 
 def rms_norm(x: Any, weight: Any) -> Any:
@@ -62,31 +63,18 @@ OPS: dict[str, Callable[..., Any]] = {
             quantize_per_token,
         )
     },
+    "add": jnp.add,
     "swiglu": lambda gate, up: jax.nn.silu(gate) * up,
     "soft_cap": lambda logits: 30 * jnp.tanh(logits / 30),
     "linear_gelu": lambda x, weight, bias: jax.nn.gelu(x @ weight + bias, approximate=False),
 }
 
 
-def prepare(case: Case, engine: str) -> Work | None:
-    arrays = list(map(jnp.asarray, case.arrays()))
-    floats = [array for array in arrays if array.dtype == case.dtype]
-
+def prepare(case: Case, engine: str) -> Work:
     def op(*inputs: Any) -> Any:
         """Half types are computed in float32, as the other engines do."""
         if case.dtype in ("float32", "float64"):
-            return OPS[case.op](*inputs, *arrays[len(floats) :], **case.attrs)
+            return OPS[case.op](*inputs, **case.attrs)
         return OPS[case.op](*(x.astype(jnp.float32) for x in inputs)).astype(case.dtype)
 
-    def both(upstream: Any, *inputs: Any) -> Any:
-        out, pull_back = jax.vjp(op, *inputs)
-        return pull_back(upstream), out
-
-    if not case.with_backward:
-        forward = jax.jit(op)
-        return lambda: jax.block_until_ready(forward(*floats))
-    upstream = jax.tree.map(
-        lambda out: jnp.asarray(case.upstream(out.shape)), jax.eval_shape(op, *floats)
-    )
-    compiled = jax.jit(both)
-    return lambda: jax.block_until_ready(compiled(upstream, *floats))[0]
+    return in_jax.work(op, case.call())

@@ -7,7 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from case import Case, Work
+from case import Case
+
+from opsmith.bench.timing import Work
 
 OPS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ("add", "exp", "sin", "tanh", "sum", "matmul")},
@@ -16,7 +18,5 @@ OPS: dict[str, Callable[..., Any]] = {
 }
 
 
-def prepare(case: Case, engine: str) -> Work | None:
-    if case.op not in OPS or case.with_backward:
-        return None
+def prepare(case: Case, engine: str) -> Work:
     return functools.partial(OPS[case.op], *case.arrays(), **case.attrs)

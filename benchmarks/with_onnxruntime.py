@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from case import Case, Work
+from case import Case
 from cases import CHAIN
 from onnx import helper, numpy_helper, parser
+
+from opsmith.bench.call import UnsupportedError
+from opsmith.bench.timing import Work
 
 _SAME_NAMES = """
     Abs Add BitwiseAnd BitwiseOr BitwiseXor Ceil Cos Equal Erf Exp Floor Gelu Greater IsInf IsNaN
@@ -116,11 +119,11 @@ def _constant(name: str, value: Any) -> Any:
     return numpy_helper.from_array(np.array(value, dtype), name)
 
 
-def prepare(case: Case, engine: str) -> Work | None:
+def prepare(case: Case, engine: str) -> Work:
     op = f"{case.attrs.get('pool_type', 'max')}_pool" if case.op == "pool2d" else case.op
     lacks_kernel = case.dtype == "bfloat16" or (op, case.dtype) == ("gelu", "float64")
-    if op not in GRAPHS or case.with_backward or lacks_kernel:
-        return None
+    if op not in GRAPHS or lacks_kernel:
+        raise UnsupportedError("it lacks some operators, and some dtypes")
     feed, attrs = dict(zip("abcde", case.arrays(), strict=False)), _attrs(case)
     text = GRAPHS[op].format(inputs=", ".join(feed), **attrs)
     nodes = [parser.parse_node(node) for node in text.split("; ")]

@@ -8,56 +8,26 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from case import LEARNING_RATE, Case, Work
+from case import LEARNING_RATE, Case
 from cases import CHAIN
 
 import opsmith
-from opsmith import _core, layers
+from opsmith import layers
+from opsmith.bench import interfaces
+from opsmith.bench.call import Call, upstream
+from opsmith.bench.timing import Work
 
 LLM = Path(__file__).parents[1] / "examples" / "llm"
 _library = functools.cache(opsmith.build)
 
 
-def function(case: Case) -> Any:
-    """The op of a kernel or formula case. It takes `case.attrs` as they are."""
-    return getattr(_library(LLM) if case.group == "formulas" else opsmith.ops, case.op)
-
-
-def _schema(case: Case) -> _core.Op:
-    return _core.get_op(f"{LLM.name if case.group == 'formulas' else 'opsmith'}.{case.op}")
-
-
-def _gradient_reads_an_output(op: _core.Op) -> bool:
-    assert op.grad is not None
-    outputs = {output["name"] for output in _core.op_proto(op)["outputs"]}
-    return any(given["name"] in outputs for given in _core.op_proto(op.grad)["inputs"])
-
-
-def call(case: Case, convert: Callable[[Any], Any] = np.asarray) -> Work:
-    """A kernel or formula case, on the arrays that `convert` makes of NumPy's."""
-    op, inputs = function(case), list(map(convert, case.arrays()))
-    schema = _core.op_proto(_schema(case))
-    if inputs and schema["inputs"][0]["duplicable"]:
-        inputs = [inputs]
-    forward = functools.partial(op, *inputs, **case.attrs)
-    if not schema["outputs"]:
-        return lambda: forward() or inputs[0]
-    if not case.with_backward:
-        return forward
-
-    def upstream(out: Any) -> Any:
-        if isinstance(out, list):
-            return list(map(upstream, out))
-        if out is None or out.dtype.kind in "biu":
-            return None
-        return convert(case.upstream(out.shape).astype(out.dtype))
-
-    first = forward()
-    gradients = list(map(upstream, first if isinstance(first, tuple) else [first]))
-    backward = functools.partial(opsmith.vjp, op, inputs, gradients, **case.attrs)
-    if _gradient_reads_an_output(_schema(case)):
-        return backward  # vjp then runs the forward op itself.
-    return lambda: (forward(), backward())[1]
+def op_and_call(case: Case) -> tuple[interfaces.Target, Call]:
+    """Of a case that is one op."""
+    target = interfaces.Target(_library(LLM) if case.group == "formulas" else opsmith.ops, case.op)
+    call = case.call()
+    if call.inputs and target.schema.inputs[0].duplicable:
+        call = Call([call.inputs], call.attrs, call.wanted[:1])
+    return target, call
 
 
 def _chain(x: Any, y: Any) -> Work:
@@ -87,7 +57,7 @@ def _loop(case: Case) -> Work:
         fetch: Any = [last]
         if case.with_backward:
             inputs.append(layers.data("upstream", first.shape))
-            arrays.append(case.upstream(case.shapes[1]))
+            arrays += upstream(arrays[1])
             fetch += opsmith.gradients(last, inputs[:-1], loss_grad=inputs[-1])
     run, feed = opsmith.Executor("cpu").run, dict(zip(inputs, arrays, strict=True))
     return lambda: run(program, feed, fetch)[case.with_backward :]
@@ -113,11 +83,19 @@ def training_step(
     return functools.partial(opsmith.Executor(device).run, program, feed, [loss])
 
 
-def prepare(case: Case, engine: str) -> Work | None:
-    if engine == "opsmith.Tensor":
-        return call(case, opsmith.Tensor) if case.op == "add" else None
+def prepare(case: Case, engine: str) -> Work:
     if case.op == "chain":
         return _chain(*case.arrays())
     if case.group == "loops":
         return _loop(case)
-    return training_step(case) if case.group == "training" else call(case)
+    if case.group == "training":
+        return training_step(case)
+    target, call = op_and_call(case)
+    if engine == "opsmith.torch.ops":
+        import torch  # noqa: PLC0415
+
+        from opsmith.bench import in_torch  # noqa: PLC0415
+
+        getattr(target.library.torch, case.op)  # That registers it.
+        return in_torch.work(getattr(torch.ops.opsmith, case.op).default, call)
+    return interfaces.prepare(engine, target, call)

@@ -9,10 +9,12 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
-from case import LEARNING_RATE, Case, Work, flatten
+from case import LEARNING_RATE, Case
 from torch.nn import functional
+
+from opsmith.bench import in_torch
+from opsmith.bench.timing import Work
 
 
 def rms_norm(x: Any, weight: Any) -> Any:
@@ -163,14 +165,34 @@ FORMULAS: dict[str, Callable[..., Any]] = {
 """The same for the ops of examples/llm."""
 
 
-def to_torch(array: Any, device: str = "cpu") -> Any:
-    if array.dtype.name == "bfloat16":
-        return torch.tensor(array.view(np.int16), device=device).view(torch.bfloat16)
-    return torch.tensor(array, device=device)
+@functools.cache
+def custom_op(name: str) -> Any:
+    """`add` or `multiply`, wrapped in the way that PyTorch recommends for a kernel of one's own."""
+    kernel = OPS[name]
+    schema = "(Tensor x, Tensor y) -> Tensor"
+    op = torch.library.custom_op(
+        f"peer::{name}",
+        lambda x, y: kernel(x, y),  # noqa: PLW0108
+        mutates_args=(),
+        schema=schema,
+    )
+
+    def save(ctx: Any, inputs: Any, output: Any) -> None:
+        ctx.save_for_backward(*inputs)
+
+    def of_product(ctx: Any, gradient: Any) -> Any:
+        x, y = ctx.saved_tensors
+        return gradient * y, gradient * x
+
+    if name == "add":
+        op.register_autograd(lambda _, gradient: (gradient, gradient))
+    else:
+        op.register_autograd(of_product, setup_context=save)
+    return op
 
 
 def training_step(case: Case, device: str = "cpu") -> Work:
-    images, labels, *weights = (to_torch(array, device) for array in case.arrays())
+    images, labels, *weights = (in_torch.to_torch(array, device) for array in case.arrays())
     parameters = [weight.requires_grad_() for weight in weights]
     optimiser = torch.optim.Adam(parameters, LEARNING_RATE, fused=True)
 
@@ -191,29 +213,12 @@ def training_step(case: Case, device: str = "cpu") -> Work:
     return step
 
 
-def prepare(case: Case, engine: str, device: str = "cpu") -> Work | None:
+def prepare(case: Case, engine: str, device: str = "cpu") -> Work:
     if case.group == "training":
         return training_step(case, device)
-    if case.op == "chain":
-        return None
     op = (FORMULAS if case.group == "formulas" else OPS)[case.op]
-    if engine == "torch.compile":
-        from torch._inductor import cpu_vec_isa  # noqa: PLC0415
-
-        assert device != "cpu" or cpu_vec_isa.pick_vec_isa(), (
-            "torch.compile would fall back to scalar code"
-        )
-        torch.compiler.reset()
-        op = torch.compile(op, fullgraph=True, dynamic=False)
-    tensors = [to_torch(array, device) for array in case.arrays()]
-    forward = functools.partial(op, *tensors, **case.attrs)
-    if not case.with_backward:
-        return forward
-    pairs = zip(tensors, case.differentiable, strict=True)
-    leaves = [tensor.requires_grad_() for tensor, is_leaf in pairs if is_leaf]
-    # The outputs that have gradients come first.
-    outputs = [out for out in flatten(forward()) if out.requires_grad]
-    upstream = [to_torch(case.upstream(out.shape), device).to(out.dtype) for out in outputs]
-    if isinstance(forward(), torch.Tensor):
-        return lambda: torch.autograd.grad(forward(), leaves, upstream)
-    return lambda: torch.autograd.grad(forward()[: len(upstream)], leaves, upstream)
+    if engine == "custom_op":
+        op = custom_op(case.op)
+    elif engine == "torch.compile":
+        op = in_torch.compiled(op, device)
+    return in_torch.work(functools.partial(op, **case.attrs), case.call(), device)
