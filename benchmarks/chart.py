@@ -41,7 +41,8 @@ def _marks(scores: Sequence[Score], caption: str) -> Iterator[str]:
 
     yield _text(12, 22, "How many times better opsmith is than its peer")
     yield _text(12, 39, "A tick marks the target. An orange bar misses it.", style="small")
-    for ratio in (2.0**power for power in range(low, high + 1)):
+    step = math.ceil((high - low) / 8)
+    for ratio in (2.0**power for power in range(low, high + 1) if power % step == 0):
         yield _line(x(ratio), _TOP - 4, bottom, "even" * (ratio == 1))
         yield _text(x(ratio), _TOP - 9, f"{ratio:.3g}×", "middle", "small")  # noqa: RUF001
     for index, score in enumerate(scores):

@@ -22,8 +22,11 @@ BUILD = Path(__file__).parents[1] / "build"
 
 
 def build() -> None:
+    """If it fails, so does each cell that needs it, and the other engines still run."""
     command = ["cmake", "--build", str(BUILD), "--target", "from_cpp"]
-    subprocess.run(command, check=True, stdout=2)
+    if subprocess.run(command, check=False, stdout=2).returncode != 0:
+        for stale in BUILD.glob("benchmarks/from_cpp*.so"):
+            stale.unlink()
 
 
 @functools.cache
