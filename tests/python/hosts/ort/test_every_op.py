@@ -7,7 +7,7 @@ import pytest
 
 import opsmith
 from helpers import ROOT
-from onnx_models import onnxruntime
+from onnx_models import helper, model, onnxruntime
 from opsmith.builder import read_library
 from opsmith.hosts import onnx_run, schema_of
 from opsmith.testing import sample_arguments
@@ -76,10 +76,30 @@ def test_every_library_in_many_dtypes_and_sizes(library):
     compare(PATHS[library], MANY)
 
 
-@pytest.mark.skipif(
+needs_cuda = pytest.mark.skipif(
     CUDA not in onnxruntime.get_available_providers() or not opsmith.cuda.is_available(),
     reason="there is no GPU, or no CUDA provider",
 )
+
+
+@needs_cuda
 @pytest.mark.parametrize("library", ["builtin", "llm"])
 def test_on_cuda(library):
     compare(PATHS[library], [*FEW, ("float32", "large")], CUDA)
+
+
+@needs_cuda
+def test_on_cuda_an_op_waits_for_the_providers_earlier_work():
+    size = 4096
+    nodes = [
+        helper.make_node("MatMul", ["x", "x"], ["slow"]),
+        opsmith.ops.onnxruntime.node("scale", ["slow"], ["twice"], scale=2),
+        helper.make_node("Neg", ["twice"], ["y"]),
+    ]
+    options = opsmith.ops.onnxruntime.register()
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    proto = model(nodes, {"x": ("float32", [size, size])}, ["y"]).SerializeToString()
+    loaded = onnxruntime.InferenceSession(proto, options, [CUDA])
+    for fill in (1, 2, 3):
+        [y] = loaded.run(None, {"x": np.full((size, size), fill, np.float32)})
+        assert (y == -2 * size * fill**2).all()
