@@ -114,7 +114,7 @@ def test_the_snippets_run_up_to_the_first_heavy_one(page, tmp_path):
     for name in (block.path for block in blocks if block.path and block.language == "yaml"):
         (spec,) = folder.rglob(name)
         stands_alone = spec.parent == folder and "formula:" in spec.read_text()
-        assert main(["test" if stands_alone else "check", str(spec)]) == 0
+        assert main([*(["test", "--no-hosts"] if stands_alone else ["check"]), str(spec)]) == 0
 
 
 @pytest.mark.slow
@@ -162,8 +162,10 @@ def test_every_snippet_is_well_formed(page, monkeypatch):
             subprocess.run(["bash", "-n"], input="\n".join(block.lines), text=True, check=True)
             for words in (words for line in block.lines for words in snippets.commands(line)):
                 check_command(words)
+        elif block.language in snippets.PROSE:
+            assert not re.match(r"\$ |opsmith \w|pip |cmake ", block.text), f"make it sh: {block}"
         else:
-            assert block.language in (*snippets.PROSE, "cpp", "cmake") or block.path, block
+            assert block.language in ("cpp", "cmake") or block.path, block
 
 
 @pytest.mark.parametrize(
