@@ -212,7 +212,7 @@ nb::object TorchOp::forward(nb::handle ctx, const nb::capsule& capsule,
   Pending& pending = *static_cast<Pending*>(capsule.data());
   if (!pending.result.is_valid()) pending.result = pending.run(pending.arguments);
 
-  const nb::tuple needs = nb::borrow<nb::tuple>(nb::getattr(ctx, names().needs_input_grad));
+  const auto needs = nb::borrow<nb::tuple>(nb::getattr(ctx, names().needs_input_grad));
   std::uint64_t wanted = 0;
   int missing = -1;
   for (std::size_t slot = 0, next = 1; slot < op_.inputs().size(); ++slot) {
