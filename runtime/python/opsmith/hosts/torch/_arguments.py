@@ -104,6 +104,19 @@ def defaults(schema: Schema) -> tuple[Any, ...]:
     return (*(None for _ in schema.inputs), *attrs, *last)
 
 
+def ready_types(schema: Schema) -> list[tuple[type, ...]]:
+    """For each argument of `lib.torch.<op>`, the types of value that need no preparing."""
+    none = type(None)
+    types: list[tuple[type, ...]] = [
+        () if slot.duplicable else (torch.Tensor, none) for slot in schema.inputs
+    ]
+    for attr in schema.attrs:
+        lone = (torch.dtype,) if attr.kind == "dtype" else (int, float, str)
+        types.append((none,) if attr.is_list else (*lone, none))
+    # A device must be prepared, and so must a seed that may be on another one.
+    return [()] if not schema.inputs or any(s.random for s in schema.inputs) else types
+
+
 def _listed(attr: Attr, value: Any) -> Any:
     if not attr.is_list or value is None:
         return value

@@ -41,6 +41,7 @@ class Operator:
         self.schema = schema
         self.overload = _define(schema, schema.name, _arguments.signature(schema))
         self._defaults = _arguments.defaults(schema)
+        self._ready_types = _arguments.ready_types(schema)
         grad = Operator(schema.grad).native if schema.grad else None
         self.native: _core.TorchOp = _core.TorchOp(schema.op, self._dispatch, grad)
         autograd = Autograd(schema, self.overload, self.native)
@@ -107,7 +108,8 @@ class Operator:
 
     def _dispatch(self, given: tuple[Any, ...]) -> Any:
         schema = self.schema
-        arguments = _arguments.prepared(schema, given)
+        is_ready = all(map(isinstance, given, self._ready_types))
+        arguments = given if is_ready else _arguments.prepared(schema, given)
         try:
             return self.overload(*arguments)
         except RuntimeError as error:
