@@ -148,6 +148,12 @@ def test_gradcheck(library, name):
         torch.testing.assert_close(alone, expected)
 
 
+def three_of(x):
+    """A smaller value is within most ranges. Whole numbers may be indices, so they stay whole."""
+    shrunk = torch.stack([x, 0.9 * x, 0.8 * x], -1)
+    return shrunk.floor() if torch.equal(x, x.floor()) else shrunk
+
+
 @pytest.mark.parametrize(("library", "name"), every_op(IN_CI.__contains__))
 def test_vmap_and_its_gradient_equal_a_loop(library, name):
     sample = Sample(library, name, dtype="float64")
@@ -170,8 +176,7 @@ def test_vmap_and_its_gradient_equal_a_loop(library, name):
         return leaves(torch.func.grad(loss, has_aux=True)(variables, mapped))
 
     for keys in [[key] for key in floats] + [floats] * (len(floats) > 1):
-        # Shrinking a value keeps it within most ranges.
-        batch = {k: torch.stack([sample.inputs[k] * f for f in (1, 0.9, 0.8)], -1) for k in keys}
+        batch = {key: three_of(sample.inputs[key]) for key in keys}
         examples = [run({key: x[..., i] for key, x in batch.items()}) for i in range(3)]
         expected = [torch.stack(column) for column in zip(*examples, strict=True)]
         torch.testing.assert_close(torch.vmap(run, -1)(batch), expected, equal_nan=True)
