@@ -16,10 +16,12 @@ void batch_norm(const CpuContext& ctx, const BatchNormArgs<T>& args) {
   if (args.training) {
     const Scratch<kernels::ChannelSums> sums(ctx, args.C);
     double* shifts = rule.centre;
-    for (Index c = 0; c < args.C; ++c) shifts[c] = static_cast<Acc<T>>(args.x[c * args.inner]);
+    for (Index c = 0; c < args.C; ++c)
+      shifts[c] = kernels::shift_near(static_cast<Acc<T>>(args.x[c * args.inner]));
     if (rule.kSumsTwice) {
       channels.sum(args.x.data(), nullptr, shifts, sums.data());
-      for (Index c = 0; c < args.C; ++c) shifts[c] = rule.mean(sums[c], shifts[c]);
+      for (Index c = 0; c < args.C; ++c)
+        shifts[c] = kernels::shift_near(rule.mean(sums[c], shifts[c]));
     }
     channels.sum(args.x.data(), nullptr, shifts, sums.data());
     for (Index c = 0; c < args.C; ++c) terms[c] = rule.train(c, sums[c], shifts[c]);

@@ -19,7 +19,7 @@ void batch_norm(const CudaContext& ctx, const BatchNormArgs<T>& args) {
     kernels::Shifts<T> shifts{nullptr, args.x.data(), args.inner};
     if (rule.kSumsTwice) {
       channels.sum(shifts, nullptr, [=] __device__(Index c, ChannelSums sums) {
-        rule.centre[c] = rule.mean(sums, shifts[c]);
+        rule.centre[c] = kernels::shift_near(rule.mean(sums, shifts[c]));
       });
       shifts.means = rule.centre;
     }

@@ -38,6 +38,11 @@ OPSMITH_HOST_DEVICE ChannelTerms<A> channel_terms(double mean, double scale, dou
           static_cast<A>(gain)};
 }
 
+// What the statistics of a channel are summed about. An infinity would turn them all to NaN.
+OPSMITH_HOST_DEVICE inline double shift_near(double value) {
+  return std::isfinite(value) ? value : 0;
+}
+
 template <typename T>
 T* data_or_null(View<T> tensor) {
   return tensor ? tensor.data() : nullptr;

@@ -121,7 +121,7 @@ struct Shifts {
   Index inner;
 
   __device__ double operator[](Index c) const {
-    return means != nullptr ? means[c] : static_cast<Acc<T>>(x[c * inner]);
+    return means != nullptr ? means[c] : shift_near(static_cast<Acc<T>>(x[c * inner]));
   }
 };
 

@@ -11,7 +11,10 @@ from helpers import ROOT
 from opsmith import cli, layers, ops, paths
 from opsmith.builder import read_library
 from opsmith.testing import Conformance, Options, check_library
+from opsmith.testing.case import typed_case
+from opsmith.testing.conditioning import is_ill_conditioned
 from opsmith.testing.conformance import library_of
+from opsmith.testing.expectations import Expected
 from opsmith.testing.failure import Failure
 from opsmith.testing.report import Report, Result, Task
 from quick_builds import quick_builds
@@ -86,6 +89,22 @@ def test_every_check_of_an_op_is_broken_in_turn():
     assert built_in("pool2d").run("checks", "cpu", 0, 8).notes == []
 
 
+def test_only_an_error_that_rounding_explains_makes_a_case_ill_conditioned():
+    library = library_of(paths.BUILTIN_SPECS)
+
+    def excused(name, wanted, error, **inputs):
+        spec = library.spec_of(name)
+        case = typed_case(spec, {"T": "float32"}, inputs)
+        expected = Expected("out", 0, np.array(wanted, float), np.array(4e-6))
+        return is_ill_conditioned(library, spec, case, [(expected, np.array(error))])
+
+    assert excused("sum", 0, 1e-4, x=[1000, -1000])
+    assert not excused("sum", 0, 1e-3, x=[1000, -1000])
+    assert not excused("sum", 0, 1e-4, x=[1, -1])
+    # The wrong side of a step.
+    assert not excused("floor", 2, 1, x=2)
+
+
 def test_junit_keeps_any_text_and_stays_well_formed():
     failure = Failure("refused", 'a <b> & "c" \x00 \x1b 中文\nmore')
     results = [Result(Task("f", "values"), failure=failure), Result(Task("f", "jax"), skipped="no")]
@@ -106,6 +125,10 @@ def test_batch_norm_keeps_an_infinity(dtype):
     one, infinite = np.ones(1, dtype), np.full(1, np.inf, dtype)
     assert ops.batch_norm(one[None], infinite, one.copy()).item() == -np.inf
     assert ops.batch_norm(one[None], 0 * one, one.copy(), weight=infinite).item() == np.inf
+    for x in ([np.inf, 1], [1, np.inf]):
+        mean = one.copy()
+        ops.batch_norm(np.array(x, dtype)[:, None], mean, one.copy(), training=True)
+        assert mean.item() == np.inf
 
 
 @pytest.mark.slow

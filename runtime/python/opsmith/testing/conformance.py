@@ -22,6 +22,7 @@ from opsmith.testing.checks.refusals import Refusals
 from opsmith.testing.checks.shapes import Shapes
 from opsmith.testing.checks.values import Values
 from opsmith.testing.choices import Choices
+from opsmith.testing.conditioning import IllConditionedError
 from opsmith.testing.failure import ConformanceError, Failure, Fault
 from opsmith.testing.oracle import complete_attrs
 from opsmith.testing.sampling import Sample, Sampler, generator
@@ -37,6 +38,7 @@ CHECKS: Mapping[str, type[Check]] = {
 }
 
 _STUB_EXAMPLES = 8
+_MOST_NOTES = 3
 
 Runner = Callable[[Drawn, Callable[[], Set[str]]], Set[str]]
 """Is given each case with the work to do for it, which it may watch or move to another process."""
@@ -177,8 +179,14 @@ class Conformance:
         """One of CHECKS, with about `examples` cases for each dtype. It raises ConformanceError."""
         own, sampler = self._setup(check, device)
 
+        replaced: list[str] = []
+
         def examine(sample: Sample, drawn: Drawn) -> Set[str]:
-            return runner(drawn, functools.partial(_guarded, own.examine, sample))
+            try:
+                return runner(drawn, functools.partial(_guarded, own.examine, sample))
+            except IllConditionedError:
+                replaced.append(f"drew another case for an ill-conditioned one: {sample.case}")
+                raise
 
         search = Search(sampler, generator(seed, self._name, check), examine)
         try:
@@ -188,7 +196,7 @@ class Conformance:
                 if (shown := search.fill(slot)) is not None:
                     own.shown |= shown
                     cases += 1
-            return Passed(cases, own.conclude())
+            return Passed(cases, [*own.conclude(), *replaced[:_MOST_NOTES]])
         except FoundError as found:
             failure = self.failure(check, device, found.fault, found.drawn)
         except Fault as fault:

@@ -193,14 +193,15 @@ class Oracle:
         lookup = _lookup(spec, sizes)
         wanted = [tensor for tensor in spec.results if not tensor.intermediate]
         try:
-            shapes = {
-                t.name: sizes.setdefault(op.shapes[t.name], evaluate(op.shapes[t.name], sizes))
+            shapes: dict[str, Any] = {
+                t.name: evaluate(op.shapes[t.name], sizes)
                 for t in spec.outputs
                 if not t.when or evaluate(t.when, sizes)
             }
         except (ArithmeticError, LookupError, ValueError) as error:
             raise InvalidCaseError(str(error)) from error
         for name, shape in shapes.items():
+            sizes[op.shapes[name]] = shape
             for dims in shape if spec.tensors[name].is_list else [shape]:
                 if min(dims, default=0) < 0 or math.prod(dims) > MOST_ELEMENTS:
                     raise InvalidCaseError(f"{name} would have shape {list(dims)}")

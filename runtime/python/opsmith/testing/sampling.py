@@ -16,7 +16,7 @@ from opsmith.testing.case import LAYOUTS, Case, each_array, repeated, typed_case
 from opsmith.testing.choices import Choices
 from opsmith.testing.elements import draw_inputs, rounded
 from opsmith.testing.failure import Fault
-from opsmith.testing.oracle import MOST_ELEMENTS, Oracle, beside, has_oracle, tensors_in
+from opsmith.testing.oracle import MOST_ELEMENTS, Oracle, beside, has_oracle, tensors_in, widened
 from opsmith.testing.plan import Kind, Slot
 from opsmith.testing.signature import Signature
 from opsmith.testing.sizes import InvalidCaseError
@@ -53,6 +53,17 @@ def _resized(case: Case, old: int, new: int) -> Case:
     return replace(case, inputs={name: each_array(x, resize) for name, x in case.inputs.items()})
 
 
+def _varied(case: Case, rng: np.random.Generator) -> Case:
+    """A sum of repeated floats rounds the same way each time. One of floats on a grid is exact."""
+
+    def vary(array: Any) -> Any:
+        if array.dtype.name not in FLOATING or not (widened(array) * 256 % 1).any():
+            return array
+        return np.asarray(widened(array) * rng.uniform(0.99, 1, array.shape)).astype(array.dtype)
+
+    return replace(case, inputs={name: each_array(x, vary) for name, x in case.inputs.items()})
+
+
 class Sampler:
     def __init__(self, library: Library, spec: Spec, for_gradients: bool = False) -> None:
         """For gradients, it avoids equal elements, at which there may be no slope."""
@@ -78,7 +89,7 @@ class Sampler:
         rng = np.random.default_rng(seed)
         if self._written:
             written = typed_case(self._spec, slot.types, self._written(rng))
-            case = self._reshaped(written, slot.kind, choices)
+            case = self._reshaped(written, slot.kind, rng, choices)
             is_altered = case is not written
         else:
             case, is_altered = self._from_spec(slot, rng, choices), False
@@ -116,7 +127,7 @@ class Sampler:
         }
         return replace(case, inputs=inputs)
 
-    def _reshaped(self, case: Case, kind: Kind, choices: Choices) -> Case:
+    def _reshaped(self, case: Case, kind: Kind, rng: np.random.Generator, choices: Choices) -> Case:
         """Makes what `sample` gave empty or large, and lets it shrink, an axis size at a time."""
 
         def sizes() -> list[int]:
@@ -125,11 +136,12 @@ class Sampler:
         if kind is plan.EMPTY and sizes():
             case = _resized(case, choices.pick(sizes()), 0)
         for _ in range({plan.LONG: 1, plan.LARGE: 3}.get(kind, 0) if case.size else 0):
-            old = choices.pick(sizes() or [1])
+            # Repeating a single element would leave nothing to tell its places apart.
+            old = choices.pick([size for size in sizes() if size > 1] or [2])
             power = max(array.shape.count(old) for array in case.arrays) or 1
             times = math.ceil((plan.THREADED_ELEMENTS / case.size) ** (1 / power))
             times = min(times, _LONGEST_REPEATED // old)
-            case = _resized(case, old, old * times) if times > 1 else case
+            case = _varied(_resized(case, old, old * times), rng) if times > 1 else case
         for old in sizes():
             new = choices.integer(old, old, least=1)
             case = _resized(case, old, new) if new < old else case
@@ -150,16 +162,17 @@ class Sampler:
     def _with_layouts(self, case: Case, choices: Choices) -> Case:
         if not choices.chance(5):
             return case
-        inputs, layouts = dict(case.inputs), {}
+        inputs = dict(case.inputs)
+        layouts: dict[str, str] = {}
+        # Broadcasting makes elements equal. With an `eps` of 0, rounding then decides the result.
+        has_zero = any(value == 0 for value in case.attrs.values() if isinstance(value, float))
+        all_differ = self._for_gradients or self._written or has_zero
         outputs = self._spec.differentiable_outputs if self._for_gradients else ()
         for tensor in (*self._spec.inputs, *outputs):
             is_input = tensor.name in inputs
             if is_input and not any(x.size > 1 for x in tensors_in(inputs[tensor.name])):
                 continue
-            # Broadcasting makes rows equal.
-            must_differ = (
-                self._for_gradients or self._written or tensor.mutable or tensor.offsets_of
-            )
+            must_differ = all_differ or tensor.mutable or tensor.offsets_of
             layout = choices.pick(LAYOUTS[:-1] if is_input and must_differ else LAYOUTS)
             layouts |= {tensor.name: layout} if layout != "dense" else {}
             if is_input and layout == "broadcast":

@@ -8,6 +8,7 @@ from functools import cached_property
 from opsmith.testing import plan
 from opsmith.testing.case import Case
 from opsmith.testing.checks.base import Check
+from opsmith.testing.conditioning import IllConditionedError, is_ill_conditioned
 from opsmith.testing.expectations import Expectations, Expected
 from opsmith.testing.failure import Fault
 from opsmith.testing.oracle import has_oracle, tensors_in
@@ -30,13 +31,13 @@ class Values(Check):
         return plan.for_each(self.bindings, plan.FOR_VALUES, examples)
 
     def examine(self, sample: Sample) -> Set[str]:
-        return self.examine_against(sample.case, self.expectations.of(sample))
+        return self.examine_against(sample.case, self.expectations.of(sample), is_drawn=True)
 
-    def examine_against(self, case: Case, expected: Sequence[Expected]) -> Set[str]:
+    def examine_against(
+        self, case: Case, expected: Sequence[Expected], is_drawn: bool = False
+    ) -> Set[str]:
         inputs = {name: case.laid_out(name, value) for name, value in case.inputs.items()}
-        self._compare(
-            case, expected, Probe(self.built, inputs, case.attrs, self.device).thoroughly()
-        )
+        runs = [Probe(self.built, inputs, case.attrs, self.device).thoroughly()]
         # On the CPU, an ordinary call splits the work in another way than a probe does.
         if self.device == "cpu" or case.size <= _SMALL_ON_GPU:
             results = {
@@ -44,8 +45,30 @@ class Values(Check):
                 for name, value in self.call(case, self.inputs(case)).items()
                 for item, array in enumerate(tensors_in(value))
             }
-            self._compare(case, expected, results)
+            runs.append(results)
+        for run in runs:
+            try:
+                self._compare(case, expected, run)
+            except Fault as fault:
+                if (
+                    is_drawn
+                    and fault.kind == "wrong value"
+                    and self._is_excused(case, expected, runs)
+                ):
+                    raise IllConditionedError("the case is ill-conditioned") from None
+                raise
         return set()
+
+    def _is_excused(
+        self, case: Case, expected: Sequence[Expected], runs: Sequence[Results]
+    ) -> bool:
+        pairs = [
+            (e, run.get(label(self.spec.tensors[e.name], e.item))) for run in runs for e in expected
+        ]
+        if any(got is None or got.shape != each.values.shape for each, got in pairs):
+            return False
+        misses = [(each, each.errors(got)) for each, got in pairs]
+        return is_ill_conditioned(self.library, self.spec, case, misses)
 
     def _compare(self, case: Case, expected: Sequence[Expected], results: Results) -> None:
         for each in expected:
