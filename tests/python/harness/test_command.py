@@ -49,7 +49,10 @@ def test_a_host_has_a_column(capsys):
     pytest.importorskip("onnxruntime")
     assert cli.main(["test", RELU, "--host", "onnxruntime", "--device", "cpu", "-n", "1"]) == 0
     head, row = (line.split() for line in capsys.readouterr().out.splitlines()[:2])
-    assert (head[-1], row[0], row[-1]) == ("onnxruntime", "relu", "ok")
+    assert (head[-1], row[0]) == ("onnxruntime", "relu")
+    if row[-1] == "skip":
+        pytest.skip("opsmith was built without the adapter")
+    assert row[-1] == "ok"
 
 
 def test_a_reference_that_raises_fails_its_op_with_the_traceback(tmp_path):

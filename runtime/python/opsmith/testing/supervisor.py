@@ -23,6 +23,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from hypothesis.configuration import set_hypothesis_home_dir
+
 from opsmith import builder, paths
 from opsmith.testing import snippet
 from opsmith.testing.child import Child, allow, run_apart
@@ -194,6 +196,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     # Shrinking a crash would leave hundreds of core files.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # Otherwise shrinking would leave a folder among the user's files.
+    set_hypothesis_home_dir(paths.cache_folder() / "hypothesis")
     Supervisor(pickle.load(sys.stdin.buffer), results.send).run()
 
 
