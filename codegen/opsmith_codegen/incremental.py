@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import gc
 import hashlib
-import io
 import os
 import pickle
 import sys
@@ -19,7 +18,7 @@ from opsmith_codegen.emit.files import library_files, op_files, shared_files
 from opsmith_codegen.emit.outline import Outline, outline, outlines
 from opsmith_codegen.library import Layout, Library, files_under, folded
 from opsmith_codegen.output import locked
-from opsmith_codegen.reader.tree import MAX_BYTES
+from opsmith_codegen.reader.tree import read_bytes
 
 _BATCH = 100
 """Each batch reads the built-in specs that it needs again, so a smaller one would not pay."""
@@ -36,8 +35,7 @@ class _Product:
 def _digest(paths: Iterable[Path]) -> str:
     total = hashlib.sha256()
     for path in paths:
-        with io.FileIO(path) as file:
-            data = file.read(MAX_BYTES + 1)
+        data = read_bytes(path)
         total.update(b"%a %d %b" % (str(path), len(data), data))
     return total.hexdigest()
 

@@ -184,7 +184,8 @@ class Side:
         """None if the input is absent, or no formula gives its gradient."""
         spec, given = self.spec, self._inputs[tensor.name]
         has_rule = tensor.name in spec.grad.rules
-        if not given or not (has_rule or (spec.formula and not spec.grad.devices)):
+        is_derived = spec.formula and self.op.grad and self.op.grad.has_fallback
+        if not given or not (has_rule or is_derived):
             return None
         outputs = [output for output in spec.outputs if self.is_present(output)]
         seeds = {

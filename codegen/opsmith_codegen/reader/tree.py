@@ -90,11 +90,18 @@ def items(node: Node | None) -> list[Node]:
     return node.items if isinstance(node, Items) else [node]
 
 
+def read_bytes(path: Path) -> bytes:
+    """No more than it takes to tell that a file is too long."""
+    with path.open("rb") as file:
+        # Room for the whole limit would cost more than the reading of a usual spec.
+        data = file.read(io.DEFAULT_BUFFER_SIZE)
+        return data + file.read(MAX_BYTES) if file.peek(1) else data
+
+
 def read_source(path: Path, label: str) -> Source:
     nowhere = Position(Source(path, label, ""))
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+        data = read_bytes(path)
         if len(data) > MAX_BYTES:
             raise Mistake(nowhere, "a spec may be at most 1 MiB")
         return Source(path, label, io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read())

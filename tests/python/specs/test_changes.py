@@ -191,6 +191,11 @@ CHANGES = [
     (FORMULA, {"formula:": "grad: {w: none}\nformula:"}, "gradient-removed SC"),
     (FORMULA, {"formula:": "grad_order: 2\nformula:"}, "gradient-added"),
     (FORMULA, {"x * w": "x * stop_gradient(w)"}, "gradient-changed SC"),
+    (
+        FORMULA + "grad_kernel: {devices: [cpu]}\n",
+        {"x * w": "x * stop_gradient(w)"},
+        "gradient-changed SCK",
+    ),
     (RULED, {"2 * x": "3 * x"}, "gradient-changed SC"),
     (RULED, {"2 * x": "2 * out / x"}, "saves-changed S, gradient-changed SC"),
     (KERNEL, {"[x, out]": "[out]"}, "saves-changed K"),
