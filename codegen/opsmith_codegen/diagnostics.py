@@ -100,12 +100,16 @@ class Mistake(Exception):  # noqa: N818
         return f"{text}\nnote: {self.note}" if self.note else text
 
 
+class LimitMistake(Mistake):
+    """The spec is past a limit. The rest of it may be as costly, and so is not read."""
+
+
 class AlreadyReportedError(Exception):
     """Abandons work that depends on something whose mistake is on record."""
 
 
-class TooManyMistakesError(Exception):
-    """Abandons a file, which is unlikely to be a spec at all."""
+class StopReadingError(Exception):
+    """Abandons a file that is past a limit, or has so many mistakes that it is hardly a spec."""
 
 
 class GenerationError(Exception):
@@ -116,6 +120,7 @@ class Report:
     """Gathers mistakes, so that one run shows them all."""
 
     def __init__(self, most: int | None = None) -> None:
+        """A report with a `most` is that of one file, and may raise StopReadingError."""
         self.mistakes: list[Mistake] = []
         self._most = most
 
@@ -124,8 +129,10 @@ class Report:
             if len(self.mistakes) == self._most:
                 message = f"there are more than {self._most} mistakes in this file; stopping here"
                 self.mistakes.append(Mistake(mistake.position, message))
-                raise TooManyMistakesError
+                raise StopReadingError
             self.mistakes.append(mistake.with_traceback(None))
+            if self._most and isinstance(mistake, LimitMistake):
+                raise StopReadingError
 
     def attempt(self) -> _Attempt:
         """Records a mistake raised in the block, and carries on after it."""

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from opsmith_codegen.diagnostics import Mistake, Position
+from opsmith_codegen.diagnostics import LimitMistake, Mistake, Position
 
 MAX_NESTING = 100
 MAX_CODE = 2**16
@@ -106,7 +106,7 @@ class Snippet:
         return self.cut_at_comma
 
     def _too_deep(self) -> Mistake:
-        return Mistake(self.position, f"this nests more than {MAX_NESTING} levels deep")
+        return LimitMistake(self.position, f"this nests more than {MAX_NESTING} levels deep")
 
     def mistake(
         self, node: ast.expr | ast.stmt | ast.keyword, message: str, note: str | None = None
@@ -118,7 +118,7 @@ class Snippet:
         """The text as Python statements. They are only ever read."""
         if len(self.text) > MAX_CODE:
             message = f"an expression or a formula may have at most {MAX_CODE:,} characters"
-            raise Mistake(self.position, message)
+            raise LimitMistake(self.position, message)
         try:
             with warnings.catch_warnings(action="ignore"):
                 module = ast.parse(self.text)

@@ -11,10 +11,11 @@ from pathlib import Path
 from opsmith_codegen.diagnostics import (
     MOST_MISTAKES,
     AlreadyReportedError,
+    LimitMistake,
     Mistake,
     Position,
     Report,
-    TooManyMistakesError,
+    StopReadingError,
 )
 from opsmith_codegen.model import MAX_SLOTS, MAX_TYPES, Attr, Check, Spec, Tensor, TypeVariable
 from opsmith_codegen.reader import attrs, behaviour, forms, relations, scalars, tensors, tree
@@ -41,7 +42,7 @@ class _Reader:
         with self.report.attempt():
             section = tree.table(self.root.get(key), self.root.position)
             if len(section.entries) > MAX_SLOTS and kind != "let":
-                raise Mistake(self.root.key(key), f"an op may have at most {MAX_SLOTS} {key}")
+                raise LimitMistake(self.root.key(key), f"an op may have at most {MAX_SLOTS} {key}")
             for name, (written, node) in section.entries.items():
                 is_dtype = kind == "attr" and attrs.sets_a_type(node)
                 with self.report.attempt():
@@ -243,7 +244,7 @@ def _read(path: Path, label: str, report: Report) -> Spec:
 def read_spec(path: Path, label: str, report: Report) -> Spec:
     """Raises AlreadyReportedError if the file has mistakes, all of which are then in `report`."""
     own = Report(MOST_MISTAKES)
-    with contextlib.suppress(TooManyMistakesError), own.attempt():
+    with contextlib.suppress(StopReadingError), own.attempt():
         spec = _read(path, label, own)
         if not own.mistakes:
             return spec

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass, replace
 
-from opsmith_codegen.diagnostics import Mistake, Position, did_you_mean
+from opsmith_codegen.diagnostics import LimitMistake, Mistake, Position, did_you_mean
 from opsmith_codegen.dtypes import DTYPES
 from opsmith_codegen.model import MAX_RANK, ShapeItem, Tensor, Values, shape_value
 from opsmith_codegen.reader import forms, scalars, tree
@@ -165,7 +165,7 @@ def finish(draft: Draft, scope: Scope, is_input: bool) -> Tensor:
     tensor, dims = draft.tensor, draft.dims
     parser = scope.parser(draft.snippet)
     if dims is not None and sum(not isinstance(d, ast.Starred) for d in dims) > MAX_RANK:
-        raise Mistake(draft.snippet.position, f"a tensor may have at most {MAX_RANK} dims")
+        raise LimitMistake(draft.snippet.position, f"a tensor may have at most {MAX_RANK} dims")
 
     def read_shape(inner: SizeParser) -> tuple[ShapeItem, ...]:
         return tuple(_read_item(inner, node, is_input) for node in dims or ())

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from opsmith_codegen.diagnostics import Mistake, did_you_mean, nearest
+from opsmith_codegen.diagnostics import LimitMistake, Mistake, did_you_mean, nearest
 from opsmith_codegen.sizes import build
 from opsmith_codegen.sizes.expr import (
     BOOL,
@@ -92,7 +92,7 @@ class SizeParser:
                 value = None
             if value is None or value.weight > MAX_WEIGHT or value.depth > MAX_DEPTH:
                 message = "this size is too long, or nests too deeply"
-                raise self.snippet.mistake(node, message, "name its parts under `let`")
+                raise LimitMistake(self.snippet.at(node), message, "name its parts under `let`")
         return self._parsed[node]
 
     def _parse(self, node: ast.expr) -> Expr:
@@ -222,7 +222,7 @@ class SizeParser:
         plain = [node for node in nodes if not isinstance(node, ast.Starred)]
         if len(nodes) > _LONGEST_LIST:
             message = f"a list in a size expression may have at most {_LONGEST_LIST:,} items"
-            raise self.snippet.mistake(nodes[_LONGEST_LIST], message)
+            raise LimitMistake(self.snippet.at(nodes[_LONGEST_LIST]), message)
         values = dict(zip(plain, self._alike(*plain), strict=True))
         parts = [
             self.items(node.value)

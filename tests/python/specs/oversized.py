@@ -106,6 +106,19 @@ REFUSED = {
     "deep attributes": (lambda: formula("x" + ".a" * 32_000), DEEP),
     "deep type": (lambda: WHOLE.replace("k: int", "k: " + nested("list[@]", "int", 150)), DEEP),
     "many deep sums": (lambda: WHOLE + "checks:\n" + f"  - {'k+' * 30_000}k\n" * 16, DEEP),
+    "many long ands": (
+        lambda: WHOLE + "checks:\n" + f"  - {'k > 0 and ' * 6000}k > 0\n" * 16,
+        DEEP,
+    ),
+    "many values and a high rank": (
+        lambda: (
+            WHOLE.replace("*batch", "1, " * 16 + "1")
+            + "examples: {inputs: {x: ["
+            + "1," * (MIB // 2 - 999)
+            + "]}}"
+        ),
+        "at most 16 dims",
+    ),
     "long and": (lambda: check("k > 0" + " and k > 0" * 6000), DEEP),
     "long comparison": (lambda: check("0" + " < k < D" * 8000), DEEP),
     "long list": (lambda: check("sum([" + "k, D, " * 10_000 + "]) > 0"), "at most 1,024 items"),
@@ -187,7 +200,7 @@ def _measured(name, folder):
         "status": os.waitstatus_to_exitcode(status),
         "seconds": round(usage.ru_utime + usage.ru_stime, 2),
         "megabytes": usage.ru_maxrss // 1000,
-        "printed": (folder / "printed").read_text(encoding="utf-8")[-2000:],
+        "printed": (folder / "printed").read_text(encoding="utf-8"),
     }
 
 
