@@ -35,6 +35,7 @@ from opsmith.testing.runner import Order
 from opsmith.testing.snippet import Drawn
 from opsmith_codegen.library import Library
 
+_UNSAFE = ("crash", "hang", "overrun", "input changed")
 _HOST_PATIENCE = 10
 """A host imports and compiles within one task, so it gets this many times as long."""
 
@@ -117,9 +118,12 @@ class Supervisor:
         self._failed |= {message.task.op} if message.failure else set()
         self._publish(message)
         failure, task = message.failure, message.task
-        if failure and failure.kind in ("crash", "hang") and task.check == "values":
+        # Its other checks would only find the same.
+        if failure and failure.kind in _UNSAFE and task.check == "values":
             while batch.tasks:
-                self._publish(Result(batch.tasks.popleft(), skipped="the op crashes or hangs"))
+                self._publish(
+                    Result(batch.tasks.popleft(), skipped=f"its values failed ({failure.kind})")
+                )
 
     def _bury(self, child: Child, batch: _Batch) -> None:
         task = batch.tasks[0]

@@ -13,6 +13,7 @@ from opsmith.testing import plan
 from opsmith.testing.case import Case, each_array
 from opsmith.testing.checks.base import Check
 from opsmith.testing.failure import Fault
+from opsmith.testing.probe import Probe
 from opsmith.testing.sampling import Sample
 from opsmith.testing.sizes import shape_of
 
@@ -77,6 +78,8 @@ class Shapes(Check):
 
     def examine(self, sample: Sample) -> Set[str]:
         case = sample.case
+        # A kernel that overruns is found out here, before an ordinary call lets it do damage.
+        Probe(self.built, case.inputs, case.attrs, self.device).once()
         real = {name: shape_of(x) for name, x in self.call(case, self.inputs(case)).items()}
         undecided = set()
         for source, predict, may_be_unknown in self._sources(case):
