@@ -9,7 +9,7 @@ def nms(boxes: NDArray[Any], scores: NDArray[Any], iou: float) -> NDArray[Any]:
     high = np.minimum(boxes[:, None, 2:], boxes[None, :, 2:])
     shared = np.maximum(high - low, 0).prod(-1)
     area = (boxes[:, 2:] - boxes[:, :2]).prod(-1)
-    overlaps = shared > iou * (area[:, None] + area - shared)
+    overlaps = (shared > 0) & (shared > iou * (area[:, None] + area - shared))
     keep: list[int] = []
     for box in np.argsort(-scores, kind="stable"):
         if not overlaps[box, keep].any():
