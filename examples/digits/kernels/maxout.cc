@@ -14,8 +14,9 @@ void maxout(const CpuContext& ctx, const MaxoutArgs<T>& args) {
       const Eigen::Map<const Pieces<T>> x(args.x.row(i), args.pieces, args.H);
       out.row(i) = x.row(0);
       for (Index piece = 1; piece < args.pieces; ++piece) out.row(i) = out.row(i).max(x.row(piece));
-      // Eigen's max may drop a NaN.
-      if (x.hasNaN()) out.row(i) = x.isNaN().colwise().any().select(x.colwise().sum(), out.row(i));
+      // Eigen's max may drop a NaN. A sum finds one in vectors, which `hasNaN` does not.
+      if (!std::isnan(x.sum())) continue;
+      out.row(i) = x.isNaN().colwise().any().select(x.colwise().sum(), out.row(i));
     }
   });
 }
@@ -30,9 +31,13 @@ void maxout_grad(const CpuContext& ctx, const MaxoutGradArgs<T>& args) {
     for (Index i = begin; i < end; ++i) {
       const Eigen::Map<const Pieces<T>> x(args.x.row(i), args.pieces, args.H);
       Eigen::Map<Pieces<T>> x_grad(args.x_grad.row(i), args.pieces, args.H);
-      x_grad = (x == out.row(i).replicate(args.pieces, 1)).template cast<T>();
-      share = out_grad.row(i) / x_grad.colwise().sum();
-      x_grad.rowwise() *= share;
+      for (Index piece = 0; piece < args.pieces; ++piece) {
+        x_grad.row(piece) = (x.row(piece) == out.row(i)).template cast<T>();
+      }
+      share = x_grad.row(0);
+      for (Index piece = 1; piece < args.pieces; ++piece) share += x_grad.row(piece);
+      share = out_grad.row(i) / share;
+      for (Index piece = 0; piece < args.pieces; ++piece) x_grad.row(piece) *= share;
     }
   });
 }
