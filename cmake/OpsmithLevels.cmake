@@ -23,7 +23,7 @@ function(_opsmith_choose_levels)
     set(this_cpu -march=native)
   endif()
   execute_process(
-    COMMAND ${CMAKE_CXX_COMPILER} ${this_cpu} -E -dM -x c++ ${OPSMITH_SDK_DIR}/opsmith/cpu_level.h
+    COMMAND ${CMAKE_CXX_COMPILER} ${this_cpu} -w -E -dM -x c++ ${OPSMITH_SDK_DIR}/opsmith/cpu_level.h
     OUTPUT_VARIABLE macros COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX MATCH "OPSMITH_CPU_LEVEL \"([^\"]+)\"" _ "${macros}")
   set(native ${CMAKE_MATCH_1})

@@ -1,4 +1,4 @@
-"""An op's typed function in each framework. It binds the arguments; `opsmith.hosts` does the rest."""
+"""An op's typed function in each framework, which binds the arguments for `opsmith.hosts`."""
 
 from __future__ import annotations
 
