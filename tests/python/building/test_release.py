@@ -32,6 +32,8 @@ def new_environment(folder, *install, **variables):
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
+    if given := os.environ.get("OPSMITH_TEST_WHEEL"):
+        return Path(given).absolute()
     folder = tmp_path_factory.mktemp("dist")
     options = ("--no-deps", "--no-build-isolation", BUILD_FOLDER, "-w", folder)
     run(*PIP, "wheel", *options, ROOT, env=os.environ | {"OPSMITH_CUDA": "OFF"})
