@@ -95,7 +95,7 @@ template <typename To, typename From>
   if (strips.width <= 0) return;
   with_strip<simd::kLanes<From>>(strips.width, strips.step, [&]<int N, int kStep>() {
     const Index step = kStep == kAnyStep ? strips.step : kStep;
-    const auto get = [step](To* /*target*/, const From* source, Index at) {
+    const auto get = [=](To* /*target*/, const From* source, Index at) {
       if constexpr (N == 1) {
         return static_cast<Acc<From>>(source[at * step]);
       } else {

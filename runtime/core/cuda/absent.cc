@@ -1,4 +1,6 @@
 // runtime.h for a build without CUDA. Nothing gets past `find_device`.
+#include <tuple>
+
 #include "core/cuda/runtime.h"
 #include "core/error.h"
 
@@ -35,7 +37,7 @@ bool allows_tf32() { return false; }
 void set_allow_tf32(bool) {}
 
 KernelScope::KernelScope(OpsmithContext&, Stream, const OpsmithOp*, bool) { refuse(); }
-KernelScope::~KernelScope() = default;
+KernelScope::~KernelScope() { std::ignore = std::tie(previous_, cuda_); }
 
 struct Graph::State {};
 Graph::Graph(Stream, const std::function<void(Stream)>&) { refuse(); }
