@@ -46,13 +46,16 @@ int convolve(const Descriptor* handle, const Descriptor& window, std::array<Oper
       for (int tap = 0; tap < channels * height * width; ++tap) {
         const int row = top + tap / width % height * window.dilation[0];
         const int col = left + tap % width * window.dilation[1];
-        if (row < 0 || row >= x.shape.dims[2] || col < 0 || col >= x.shape.dims[3]) continue;
+        const bool padding = row < 0 || row >= x.shape.dims[2] || col < 0 || col >= x.shape.dims[3];
+        if (padding && result == 0) continue;
         const std::array where{
             x.shape.index(plane / filters, first + tap / (height * width), row, col),
             filter.shape.index(plane % filters, 0, 0, tap), at};
-        const int a = (result + 1) % 3;
-        const int b = (result + 2) % 3;
-        totals[where[result]] += value(a, where[a]) * value(b, where[b]);
+        // The padding is zeros that are multiplied like any other element, so a NaN shows.
+        const auto factor = [&](int which) {
+          return padding && which == 0 ? 0 : value(which, where[which]);
+        };
+        totals[where[result]] += factor((result + 1) % 3) * factor((result + 2) % 3);
       }
     }
     const emulator::Values target{operands[result].data, operands[result].shape.type};
