@@ -43,7 +43,7 @@ TRAINING = """
         shared = train(ops.rms_norm, slice(rank, None, 2), wrap)
         torch.testing.assert_close(shared, alone)
         dist.destroy_process_group()
-        print("rank", rank, "agrees", flush=True)
+        os.write(1, f"rank {rank} agrees. ".encode())  # One write, so that the two cannot mix.
 
     torch.set_num_threads(1)
     alone = train(ops.rms_norm)
