@@ -52,7 +52,8 @@ class Source:
         return re.split("[\n\x85\u2028\u2029]", self.text)
 
 
-@dataclass(frozen=True, slots=True)
+# Nothing changes one, but a frozen class takes three times as long to make, and a spec has many.
+@dataclass(slots=True, unsafe_hash=True)
 class Position:
     source: Source
     line: int = 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import itertools
 from collections.abc import Iterator
@@ -216,6 +217,9 @@ class _Composer:
 
 
 def compose(source: Source, report: Report) -> Node:
+    # A tree has no cycles, and to search a large one for them would take as long as to make it.
+    was_collecting = gc.isenabled()
+    gc.disable()
     try:
         _check_limits(source)
         return _Composer(source, report).document()
@@ -228,3 +232,6 @@ def compose(source: Source, report: Report) -> Node:
         before = source.text.encode()[: error.position].decode(errors="ignore").split("\n")
         position = Position(source, len(before) - 1, len(before[-1]))
         raise Mistake(position, f"invalid YAML: {error.reason}") from None
+    finally:
+        if was_collecting:
+            gc.enable()
