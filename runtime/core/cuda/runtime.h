@@ -74,7 +74,7 @@ class KernelScope {
  public:
   KernelScope(OpsmithContext& context, Stream stream, const OpsmithOp* op, bool mutates);
   KernelScope(const KernelScope&) = delete;
-  ~KernelScope();  // NOLINT(performance-trivially-destructible): it is only in absent.cc.
+  ~KernelScope();
 
  private:
   int previous_ = 0;

@@ -95,16 +95,10 @@ def open_library(package: str) -> None:
 
 def open_host(module: str) -> dict[str, Callable[..., Any]]:
     """For a package's generated `torch` or `jax` module: what each of its functions calls."""
-    from opsmith.hosts import schema_of  # noqa: PLC0415
+    from opsmith.hosts import require, schema_of  # noqa: PLC0415
 
     package, _, host = module.rpartition(".")
-    try:
-        importlib.import_module(host)
-    except ModuleNotFoundError as error:
-        if error.name != host:
-            raise
-        message = f"{_library_names[package]}.{host} needs {host}: pip install 'opsmith[{host}]'"
-        raise ModuleNotFoundError(message, name=host) from None
+    require(host, extra=host, user=f"{_library_names[package]}.{host}")
     adapter = importlib.import_module(f"opsmith.hosts.{host}")
     return {
         name: adapter.function(schema_of(package, name)) for name in sys.modules[module].__all__

@@ -11,7 +11,7 @@ from typing import Any
 
 from opsmith import _core, _op
 from opsmith.errors import Error
-from opsmith.hosts._schema import Schema, schema_of
+from opsmith.hosts import Schema, require, schema_of
 
 ADAPTER = Path(_core.__file__).parent / _core.cpu_level() / "libopsmith_onnxruntime.so"
 """The custom op library that ONNX Runtime loads. A build without its header has none."""
@@ -22,13 +22,7 @@ OPSET = 1
 
 def _need(*modules: str) -> None:
     for module in modules:
-        try:
-            importlib.import_module(module)
-        except ModuleNotFoundError as error:
-            if error.name != module:
-                raise
-            message = f"this needs {module}: pip install 'opsmith[onnx]'"
-            raise ModuleNotFoundError(message, name=module) from None
+        require(module, extra="onnx", user="this")
 
 
 def _name_library(options: Any, path: str) -> None:
